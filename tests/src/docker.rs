@@ -11,14 +11,19 @@ use crate::{Image, Program, tools};
 const REAPER: &str = r#"
 trap '' HUP INT TERM
 images=$(cat)
-for container in $("$1" ps --all --quiet --filter "label=$2"); do "$1" rm --force --volumes "$container"; done
+for label in "$2" "$3"; do
+  for container in $("$1" ps --all --quiet --filter "label=$label"); do "$1" rm --force --volumes "$container"; done
+done
+for kind in network volume; do
+  for one in $("$1" $kind ls --quiet --filter "label=$2"); do "$1" $kind rm "$one"; done
+done
 for image in $images; do "$1" rmi "$image"; done
 "#;
 
-/// Its images, and the runners of its cluster, are removed when this is dropped, or the test is killed.
+/// Its images, its Compose project and its cluster's runners are removed when this is dropped, or the test is killed.
 #[derive(Debug)]
 pub struct Docker {
-    /// A cluster handle that nobody else on the engine has.
+    /// A cluster handle, and a Compose project's name, that nobody else on the engine has.
     pub handle: String,
     reaper: Child,
 }
@@ -35,7 +40,8 @@ impl Docker {
         }
         let handle = format!("lab-{:08x}", fastrand::u32(..));
         let mut reaper = Command::new("/bin/sh");
-        reaper.args(["-c", REAPER, "reaper"]).arg(tools::path("docker")).arg(cluster_label(&handle));
+        reaper.args(["-c", REAPER, "reaper"]).arg(tools::path("docker"));
+        reaper.arg(format!("com.docker.compose.project={handle}")).arg(cluster_label(&handle));
         reaper.env_clear().env("PATH", tools::search_path()).env("DOCKER_HOST", Self::host()).process_group(0);
         let reaper = reaper.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null()).spawn();
         Some(Self { handle, reaper: reaper.expect("start /bin/sh") })

@@ -63,9 +63,28 @@ impl Image {
 
     /// The same with helm, kustomize, and a git that reads `git://` URLs: enough for the control plane.
     pub fn tender() -> Self {
-        let layer = Layer::new().tender().with_libraries("usr/bin/git", &tools::path("git"));
-        let layer = layer.program("usr/local/bin/kustomize", &tools::path("kustomize"));
-        Self::build("tender", layer.program("usr/local/bin/helm", &tools::path("helm")), tender_config())
+        Self::build("tender", Layer::new().tender().renderers(), tender_config())
+    }
+
+    /// The same with what the scripts of `deploy/compose` take from Debian, and a git that reads `file://` URLs too.
+    pub fn tender_for_compose() -> Self {
+        let layer = Layer::new().tender().renderers().with_libraries("bin/bash", &tools::path("bash"));
+        let layer = layer.with_libraries("usr/bin/openssl", &tools::path("openssl"));
+        Self::build("tender", layer.link("usr/bin/git-upload-pack", "git"), tender_config())
+    }
+
+    /// Each of the lab's tools in `/usr/local/bin`, where the images of Kubernetes have them. There is no shell.
+    pub fn of_tools(names: &[&str]) -> Self {
+        let add =
+            |layer: Layer, name: &&str| layer.with_libraries(&format!("usr/local/bin/{name}"), &tools::path(name));
+        Self::build(names[0], names.iter().fold(Layer::new(), add), json!({"Env": [PATH]}))
+    }
+
+    /// Like the official image: it runs as nobody, in `/prometheus`.
+    pub fn prometheus() -> Self {
+        let layer = Layer::new().with_libraries("bin/prometheus", &tools::path("prometheus"));
+        let config = json!({"Entrypoint": ["/bin/prometheus"], "User": "65534", "WorkingDir": "/prometheus"});
+        Self::build("prometheus", layer.folder("prometheus", 65534), config)
     }
 
     /// Like the official image: `nats-server` as the entrypoint, and no shell.
@@ -138,13 +157,20 @@ impl Layer {
         layer.file("etc/passwd", 0o644, passwd.as_bytes()).folder("home/tender", 65535).folder("tmp", 65535)
     }
 
+    fn renderers(self) -> Self {
+        let layer = self.with_libraries("usr/bin/git", &tools::path("git"));
+        let layer = layer.program("usr/local/bin/kustomize", &tools::path("kustomize"));
+        layer.program("usr/local/bin/helm", &tools::path("helm"))
+    }
+
     fn link(mut self, path: &str, target: &str) -> Self {
         self.tar.append_link(&mut header(EntryType::Symlink, 0o777, 0, 0), path, target).expect("add a link");
         self
     }
 
     fn with_libraries(self, path: &str, program: &Path) -> Self {
-        let listing = Program::tool("ldd").arg(program).run();
+        // It fails for a static program.
+        let listing = Program::tool("ldd").arg(program).try_run("").unwrap_or_default();
         let libraries = listing.split_whitespace().filter_map(|word| Some((word.strip_prefix('/')?, Path::new(word))));
         libraries.fold(self.program(path, program), |layer, (path, library)| layer.program(path, library))
     }

@@ -7,6 +7,7 @@
 
 mod chart_repo;
 mod client;
+mod compose;
 mod dev;
 mod docker;
 mod files;
@@ -19,6 +20,7 @@ mod kubernetes;
 mod node;
 mod port;
 mod process;
+mod prometheus;
 pub mod providers;
 mod receiver;
 pub mod remotes;
@@ -28,6 +30,7 @@ mod wait;
 
 pub use chart_repo::ChartRepo;
 pub use client::Client;
+pub use compose::Compose;
 pub use dev::Dev;
 pub use docker::Docker;
 pub use files::{files_under, temp_dir, write_files};
@@ -40,6 +43,7 @@ pub use kubernetes::Kubernetes;
 pub use node::Node;
 pub use port::Port;
 pub use process::{Process, Program, Signal};
+pub use prometheus::Prometheus;
 pub use receiver::{Receiver, Reply, Request};
 pub use runners::Runners;
 pub use wait::{deadline, eventually, eventually_eq, eventually_has, eventually_within};

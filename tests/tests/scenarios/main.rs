@@ -29,6 +29,7 @@ mod chart_faults;
 mod charts;
 mod command_line;
 mod compatibility;
+mod compose;
 mod controller;
 mod crashes;
 mod crds;
