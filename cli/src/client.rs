@@ -9,6 +9,7 @@ use tender_proto::{
     api::{List, Object, Page, Paging, Problem, RunObject, Selection, StateStatus},
     ids::Hidden,
     kinds::Kind,
+    trace::{self, Trace},
 };
 
 use crate::settings::{Settings, required};
@@ -51,7 +52,11 @@ impl Client {
     }
 
     pub fn request(&self, method: Method, path: &str) -> RequestBuilder {
-        self.http.request(method, format!("{}/v1/{path}", self.url)).bearer_auth(&self.token.0)
+        // A pipeline's trace gets the changes, and not each poll of a `wait`.
+        let parent =
+            std::env::var("TRACEPARENT").ok().and_then(|text| Trace::parse(&text)).filter(|_| !method.is_safe());
+        let request = self.http.request(method, format!("{}/v1/{path}", self.url)).bearer_auth(&self.token.0);
+        parent.into_iter().fold(request, |request, parent| request.header(trace::HEADER, parent.as_str()))
     }
 
     /// The API does nothing for a request that it answers with 429, so any may be sent again.

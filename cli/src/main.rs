@@ -12,10 +12,10 @@ mod settings;
 mod target;
 mod transport;
 
-use std::{io::IsTerminal, process::ExitCode};
+use std::process::ExitCode;
 
 use clap::Parser;
-use tracing_subscriber::EnvFilter;
+use tender_telemetry::Role;
 
 use crate::{
     args::{Cli, Command},
@@ -48,10 +48,6 @@ fn main() -> ExitCode {
     // Deprecated only for its lack of post-quantum algorithms. It is the provider that kube and async-nats share.
     #[allow(deprecated)]
     let _ = rustls::crypto::ring::default_provider().install_default();
-    let filter = EnvFilter::try_from_env("TENDER_LOG").unwrap_or_else(|_| EnvFilter::new("warn,tender=info"));
-    let logs = tracing_subscriber::fmt().with_env_filter(filter).with_writer(std::io::stderr);
-    logs.with_ansi(std::io::stderr().is_terminal()).init();
-
     match run(Cli::parse()) {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) if output::is_closed_pipe(&error) => ExitCode::SUCCESS,
@@ -69,7 +65,15 @@ fn run(cli: Cli) -> anyhow::Result<()> {
         _ => tokio::runtime::Builder::new_current_thread(),
     };
     let runtime = runtime.enable_all().build()?;
-    let result = runtime.block_on(dispatch(cli));
+    let result = runtime.block_on(async {
+        tender_telemetry::install(match cli.command {
+            Command::Serve(args::Service::Worker(_)) => Role::Worker,
+            Command::Serve(_) | Command::Dev(_) => Role::Server,
+            _ => Role::Command,
+        })?;
+        dispatch(cli).await
+    });
+    tender_telemetry::flush();
     // A render on a blocking thread must not hold up the exit.
     runtime.shutdown_timeout(std::time::Duration::from_secs(1));
     result

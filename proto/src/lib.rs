@@ -37,5 +37,6 @@ pub mod status;
 pub mod subjects;
 pub mod subscription;
 pub mod task;
+pub mod telemetry;
 pub mod terraform;
 pub mod trace;

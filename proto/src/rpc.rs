@@ -1,14 +1,17 @@
 //! The calls that workers and runners make to the gateway. Each may be repeated safely.
 
+use std::collections::BTreeMap;
+
 use bytes::Bytes;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 use crate::{
     artifact::Artifact,
     brake::Brake,
-    ids::{BlobId, Digest, Hidden, RunId},
+    ids::{BlobId, Digest, Hidden, Revision, RunId},
     run::{Plan, RunInputs, RunOutcome, RunnerId, RunnerSpec, RunnerState, StepVerdict},
     task::{Chunk, Report, Task},
+    telemetry::{FetchTraces, SendSpans, SendTelemetry},
     terraform::{Outputs, StateLock, StateSummary},
     trace::Trace,
 };
@@ -38,21 +41,26 @@ impl Refusal {
 }
 
 macro_rules! calls {
-    ($($call:ident $verb:literal -> $reply:ty;)*) => {$(
-        impl Call for $call {
+    ($verbs:ident: $($call:ident $verb:literal -> $reply:ty;)*) => {
+        const $verbs: &[&str] = &[$($verb),*];
+        $(impl Call for $call {
             const VERB: &'static str = $verb;
             type Reply = $reply;
-        }
-    )*};
+        })*
+    };
 }
 
-// A join token's only call.
+pub fn is_verb(verb: &str) -> bool {
+    [OF_A_JOIN_TOKEN, OF_A_WORKER, OF_A_RUNNER].iter().any(|verbs| verbs.contains(&verb))
+}
+
 calls! {
+    OF_A_JOIN_TOKEN:
     Join "join" -> Permit;
 }
 
-// A worker's calls.
 calls! {
+    OF_A_WORKER:
     Hello "hello" -> ();
     Heartbeat "heartbeat" -> HeartbeatReply;
     FetchTasks "tasks" -> Vec<Task>;
@@ -61,10 +69,12 @@ calls! {
     Claim "claim" -> Option<Claimed>;
     Supervise "supervise" -> Supervision;
     Renew "renew" -> Permit;
+    SendTelemetry "telemetry" -> ();
+    FetchTraces "traces" -> BTreeMap<String, (Revision, Trace)>;
 }
 
-// A runner's calls.
 calls! {
+    OF_A_RUNNER:
     Start "start" -> Assignment;
     FetchSource "blob" -> Chunk;
     RunnerPulse "pulse" -> Directive;
@@ -81,6 +91,7 @@ calls! {
     UnlockState "unlock" -> ();
     WriteState "put-state" -> ();
     RenewRunner "renew" -> Hidden;
+    SendSpans "spans" -> ();
 }
 
 /// Spends the caller's token on a key that the worker has made. Only that key may ask again.

@@ -93,8 +93,13 @@ impl Installation {
 
     /// Puts one replica with this variable in the place of a service's replicas.
     pub fn replace(&mut self, service: &str, variable: &str, value: impl AsRef<std::ffi::OsStr>) {
+        self.replace_with(service, &[(variable, value)]);
+    }
+
+    /// [`Installation::replace`], with several variables.
+    pub fn replace_with(&mut self, service: &str, variables: &[(&str, impl AsRef<std::ffi::OsStr>)]) {
         self.processes.retain(|name, _| !name.starts_with(service));
-        let special = self.server.clone().env(variable, value);
+        let special = variables.iter().fold(self.server.clone(), |server, (name, value)| server.env(name, value));
         let usual = std::mem::replace(&mut self.server, special);
         self.add(service);
         self.server = usual;

@@ -7,6 +7,7 @@
 
 mod chart_repo;
 mod client;
+mod collector;
 mod compose;
 mod dev;
 mod docker;
@@ -30,6 +31,7 @@ mod wait;
 
 pub use chart_repo::ChartRepo;
 pub use client::Client;
+pub use collector::{Collector, Span};
 pub use compose::Compose;
 pub use dev::Dev;
 pub use docker::Docker;

@@ -33,7 +33,7 @@ pub async fn run(args: ControllerArgs, settings: impl FnOnce(Flags) -> Result<Se
     let settings =
         settings(vec![("kubeconfig", args.kubeconfig), ("in_cluster", args.in_cluster.then(|| "true".into()))])?;
     let access = settings.kubernetes();
-    lifecycle::run(&settings, async |health, stop| {
+    lifecycle::run("controller", &settings, async |health, stop| {
         let options = Options::from_variables(std::env::vars_os())?;
         controller::run(options, access, lifecycle::drain_timeout(&settings)?, health, stop).await
     })

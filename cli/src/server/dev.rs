@@ -42,7 +42,7 @@ struct Memory {
 }
 
 pub async fn run(args: &Dev, settings: Settings) -> Result<()> {
-    lifecycle::run(&settings, async |health, stop| work(args, settings.clone(), health, stop).await).await
+    lifecycle::run("dev", &settings, async |health, stop| work(args, settings.clone(), health, stop).await).await
 }
 
 async fn work(args: &Dev, settings: Settings, health: Health, stop: CancellationToken) -> Result<()> {

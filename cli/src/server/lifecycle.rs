@@ -18,10 +18,15 @@ const DRAIN_TIMEOUT: Duration = Duration::from_secs(25);
 const DRAIN_DELAY: Duration = Duration::from_secs(3);
 
 /// Runs `work`, which is to finish what it has in hand and return once its token is cancelled.
-pub async fn run(settings: &Settings, work: impl AsyncFnOnce(Health, CancellationToken) -> Result<()>) -> Result<()> {
+pub async fn run(
+    service: &str,
+    settings: &Settings,
+    work: impl AsyncFnOnce(Health, CancellationToken) -> Result<()>,
+) -> Result<()> {
     if first_process::is_this_one() {
         return first_process::supervise().await;
     }
+    tender_telemetry::metrics::BUILD.set([service, env!("CARGO_PKG_VERSION")], 1.0);
     let mut signals = Signals::new()?;
     let stop = CancellationToken::new();
     let health = answer_probes(settings, &stop).await?;

@@ -29,25 +29,34 @@ use crate::{
 };
 
 pub async fn serve(service: &Service, settings: Settings) -> Result<()> {
-    lifecycle::run(&settings, async |health, stop| work(service, settings.clone(), health, stop).await).await
+    lifecycle::run(name(service), &settings, async |health, stop| work(service, settings.clone(), health, stop).await)
+        .await
+}
+
+fn name(service: &Service) -> &'static str {
+    match service {
+        Service::Api { .. } => "api",
+        Service::Scheduler => "scheduler",
+        Service::Expander => "expander",
+        Service::Gateway => "gateway",
+        Service::Worker(_) => "worker",
+        Service::Operator(_) => "operator",
+    }
 }
 
 async fn work(service: &Service, settings: Settings, health: Health, stop: CancellationToken) -> Result<()> {
-    let name = match service {
+    match service {
         Service::Worker(_) => return services::worker(&settings, health, stop).await,
         Service::Operator(_) => return operator::run(&settings, health, stop).await,
         Service::Api { .. } => {
             // A wrong setting is told before any wait for NATS.
             https::certificate(&settings, *required(&settings.listen, "listen")?)?;
             lifecycle::drain_delay(&settings)?;
-            "api"
         }
-        Service::Scheduler => "scheduler",
-        Service::Expander => "expander",
-        Service::Gateway => "gateway",
-    };
+        Service::Scheduler | Service::Expander | Service::Gateway => {}
+    }
     health.unready("waiting for NATS");
-    let opened = stop.run_until_cancelled(services::open_store(&settings, name)).await;
+    let opened = stop.run_until_cancelled(services::open_store(&settings, name(service))).await;
     let Some(store) = opened.transpose()? else { return Ok(()) };
     readiness::require_nats(&health, store.bus());
     health.unready("starting");

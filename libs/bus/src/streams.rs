@@ -1,5 +1,7 @@
 //! Reading and writing single messages of a stream.
 
+use std::time::{Duration, SystemTime};
+
 use async_nats::{
     HeaderMap,
     jetstream::{
@@ -124,6 +126,13 @@ impl Bus {
     pub async fn last_sequence(&self, stream: Stream) -> Result<u64, Error> {
         self.revive(stream).await?;
         Ok(self.info(stream).await?.state.last_sequence)
+    }
+
+    /// How many messages the stream holds, and the age of the oldest.
+    pub async fn backlog(&self, stream: Stream) -> Result<(u64, Duration), Error> {
+        let state = self.info(stream).await?.state;
+        let age = SystemTime::from(state.first_timestamp).elapsed().ok().filter(|_| state.messages > 0);
+        Ok((state.messages, age.unwrap_or_default()))
     }
 
     /// Differs once the stream has been lost and made again.

@@ -1,13 +1,20 @@
-//! `GET /healthz` and `GET /readyz`, in plain HTTP.
+//! `GET /healthz`, `GET /readyz` and `GET /metrics`, in plain HTTP.
 
 use std::{convert::Infallible, time::Duration};
 
-use axum::{Router, extract::State, http::StatusCode, routing::get, serve::Listener};
+use axum::{
+    Router,
+    extract::State,
+    http::{StatusCode, header::CONTENT_TYPE},
+    routing::get,
+    serve::Listener,
+};
 use hyper::server::conn::http1;
 use hyper_util::{
     rt::{TokioIo, TokioTimer},
     service::TowerToHyperService,
 };
+use tender_telemetry::metrics;
 use tokio::net::TcpListener;
 
 use crate::Health;
@@ -16,7 +23,11 @@ const HEADER_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// Liveness asks no other server, since a restart would not mend that one.
 pub fn routes(health: Health) -> Router {
-    Router::new().route("/healthz", get(async || "ok\n")).route("/readyz", get(readiness)).with_state(health)
+    Router::new()
+        .route("/healthz", get(async || "ok\n"))
+        .route("/readyz", get(readiness))
+        .route("/metrics", get(async || ([(CONTENT_TYPE, metrics::CONTENT_TYPE)], metrics::text())))
+        .with_state(health)
 }
 
 async fn readiness(State(health): State<Health>) -> (StatusCode, String) {

@@ -54,7 +54,8 @@ impl Store {
         let journal = Journal::new(actor, jiff::Timestamp::now(), Trace::start());
         self.update(&subjects::run(id), journal, |state, journal| match state {
             Some(State::Run(run)) => {
-                journal.trace = run.trace.child();
+                journal.trace = run.trace.clone();
+                tender_telemetry::link_to(&run.trace);
                 transition(run, journal)
             }
             _ => Err(Refusal::for_good(format!("there is no run {id}"))),

@@ -5,6 +5,7 @@ use crate::{
     brake::Brake,
     rpc::*,
     run::{RunOutcome, RunnerId, RunnerState, StepVerdict},
+    telemetry::{FetchTraces, PassTime, SendSpans, SendTelemetry, SpanRecord},
 };
 
 /// The file is named by the verb, so that is pinned too.
@@ -17,6 +18,25 @@ pub(super) fn exchange<C: Call + PartialEq>(
 {
     let replies: Vec<_> = replies.into_iter().map(Ok).chain([Err(Refusal::for_now("why"))]).collect();
     pin(&format!("{caller}-{}", C::VERB), (Vec::from_iter(calls), replies));
+}
+
+#[test]
+fn telemetry_is_pinned() {
+    let span = SpanRecord {
+        trace: trace(),
+        parent: trace(),
+        name: "process tender.task".into(),
+        consumes: true,
+        start: run().created,
+        end: run().created,
+        attributes: [("tender.service".into(), "dns".into())].into(),
+        failed: true,
+    };
+    let passes = vec![PassTime { took: std::time::Duration::from_millis(1500), succeeded: true }];
+    exchange("worker", [SendTelemetry { spans: vec![span.clone()], passes }], [()]);
+    let traces = [("dns".into(), (task().revision, trace()))].into();
+    exchange("worker", [FetchTraces { services: vec!["dns".into()] }], [traces]);
+    exchange("runner", [SendSpans { runner: RunnerId { attempt: 1, nonce: "nonce".into() }, spans: vec![span] }], [()]);
 }
 
 #[test]

@@ -50,8 +50,7 @@ pub async fn authenticate(State(api): Shared, mut request: Request, next: Next) 
 }
 
 pub fn trace_of(headers: &HeaderMap) -> Trace {
-    let parent = headers.get(trace::HEADER).and_then(|value| Trace::parse(value.to_str().ok()?));
-    parent.map_or_else(Trace::start, |parent| parent.child())
+    headers.get(trace::HEADER).and_then(|value| Trace::parse(value.to_str().ok()?)).unwrap_or_else(Trace::start)
 }
 
 fn token_in(headers: &HeaderMap) -> Option<&str> {

@@ -30,6 +30,7 @@ mod sessions;
 mod states;
 mod status;
 mod subscriptions;
+mod telemetry;
 mod tls;
 mod tokens;
 mod visitor;
@@ -120,6 +121,7 @@ pub async fn run(
         store,
     });
     let routes = routes::router(&api).layer(map_response_with_state(stop.clone(), probes::discourage_reuse));
+    let routes = routes.layer(axum::middleware::from_fn(telemetry::observe));
     tracing::info!("the API listens on {}", listener.local_addr()?);
     let drained = CancellationToken::new();
     let serve = async {

@@ -12,6 +12,7 @@ use tender_proto::{
     trace::Trace,
 };
 use tender_store::Store;
+use tender_telemetry::{Service, Span, metrics};
 use tokio::{
     sync::{OwnedSemaphorePermit, Semaphore, mpsc},
     task::JoinSet,
@@ -36,6 +37,12 @@ struct Expander {
 }
 
 pub async fn serve(store: Store, context: Arc<Context>, stop: CancellationToken) {
+    metrics::FETCH_TIME.declare_outcomes();
+    metrics::RENDER_TIME.declare_outcomes();
+    for cache in ["source", "files", "render"] {
+        metrics::CACHE.declare([cache, "hit"]);
+        metrics::CACHE.declare([cache, "miss"]);
+    }
     let slots = Arc::new(Semaphore::new(context.options.concurrency));
     let mut queue = store.bus().expansions();
     let renders = Renders::new(context.clone(), Arc::new(store.bus().clone()));
@@ -68,15 +75,28 @@ impl Expander {
             Ok(request) => request,
             Err(error) => return tracing::error!("dropping a job that cannot be read: {}", explain(&error)),
         };
-        let trace = delivery.trace().map_or_else(Trace::start, |trace| trace.child());
-        let reply = Reply { store: &self.store, ticket, trace };
-        match (job, delivery.attempt() >= LAST_ATTEMPT) {
+        // A poll has no trace until its scheduler finds that the answer is news.
+        let span = delivery.trace().map(|parent| {
+            let span = Span::process(Service::Expander, "tender.expand", &parent).on(|| delivery.subject().into());
+            span.with_text("tender.resource", || ticket.owner.to_string())
+        });
+        let reply = Reply { store: &self.store, ticket, trace: span.as_ref().map(|span| span.trace().clone()) };
+        let work = self.work(job, delivery.attempt() >= LAST_ATTEMPT, arrived, slot, reply);
+        span.unwrap_or_else(|| Span::unrecorded(Trace::start())).run(work).await;
+    }
+
+    async fn work(&self, job: Job, gives_up: bool, arrived: Instant, slot: OwnedSemaphorePermit, reply: Reply<'_>) {
+        match (job, gives_up) {
             (Job::Resolve(_), true) => reply.send(Outcome::Resolved(Err(GIVEN_UP.into()))).await,
             (Job::Render(render), true) => reply.give_up(&render).await,
             (Job::Resolve(source), false) => {
                 // A resolve mostly waits on the network, under a limit of its own.
                 drop(slot);
-                reply.send(Outcome::Resolved(self.sources.resolve(&source, arrived).await)).await;
+                let span = Span::part(Service::Expander, || "fetch".into());
+                let resolved = span.attempt(self.sources.resolve(&source, arrived)).await;
+                metrics::FETCH_TIME.observe_outcome(resolved.is_ok(), arrived.elapsed());
+                drop(span);
+                reply.send(Outcome::Resolved(resolved)).await;
             }
             (Job::Render(render), false) => {
                 let (results, finished) = mpsc::unbounded_channel();
@@ -89,7 +109,7 @@ impl Expander {
 struct Reply<'a> {
     store: &'a Store,
     ticket: Ticket,
-    trace: Trace,
+    trace: Option<Trace>,
 }
 
 impl Reply<'_> {
@@ -123,7 +143,7 @@ impl Reply<'_> {
             Err(error) => return tracing::error!("cannot seal the answer for {owner}: {}", explain(&error)),
         };
         for _ in 0..PUBLISH_ATTEMPTS {
-            match self.store.bus().publish(&subject, sealed.clone(), Some(&self.trace)).await {
+            match self.store.bus().publish(&subject, sealed.clone(), self.trace.as_ref()).await {
                 Ok(()) => return,
                 Err(error) => tracing::warn!("cannot send the answer for {owner}: {}", explain(&error)),
             }

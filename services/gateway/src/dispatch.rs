@@ -1,6 +1,6 @@
 //! From a message to its handler, and back.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Instant};
 
 use bytes::Bytes;
 use tender_bus::Message;
@@ -8,8 +8,10 @@ use tender_proto::{
     codec,
     rpc::{self, Call, Refusal},
     subjects::Caller,
+    telemetry::{FetchTraces, SendSpans, SendTelemetry},
     trace::Trace,
 };
+use tender_telemetry::{Service, Span, metrics};
 use tokio::sync::OwnedSemaphorePermit;
 use tracing::Instrument;
 
@@ -18,19 +20,22 @@ use crate::{Gateway, runner_calls::Runner, worker_calls::Worker};
 impl Gateway {
     pub async fn answer(self: Arc<Self>, message: Message) {
         let Some((caller, verb)) = Caller::of_call(&message.subject) else { return };
-        let trace = message.trace.as_ref().map(Trace::child);
+        let (began, span) = (Instant::now(), span_of(&caller, verb, message.trace.as_ref()));
+        let trace = message.trace.as_ref().map(|_| span.trace().clone());
         let Some(reply) = message.reply.as_ref().filter(|reply| caller.owns_reply(reply)) else {
             let why = "its reply subject is not the caller's";
             tracing::warn!("dropping a call on {}: {why}", message.subject);
             return self.note_refusal(&caller, verb, why, trace.as_ref()).await;
         };
-        let span = tracing::info_span!("call", cluster = caller.cluster(), verb, trace = trace.as_ref().map(Trace::id));
+        let logged = tracing::info_span!("call", cluster = caller.cluster(), verb);
         let (answer, was_admitted) = match self.admit(&caller) {
             Ok(_permit) => {
-                (self.dispatch(&caller, verb, &message.payload, trace.as_ref()).instrument(span).await, true)
+                let handled = self.dispatch(&caller, verb, &message.payload, trace.as_ref());
+                (span.attempt(handled).instrument(logged).await, true)
             }
             Err(refusal) => (Err(refusal), false),
         };
+        measure(verb, &answer, began);
         // A handler's passing trouble is no verdict on the caller.
         let verdict = answer.as_ref().err().filter(|refusal| !refusal.transient || !was_admitted).cloned();
         if let Ok(payload) = answer.or_else(|refusal| codec::encode(&Err::<(), _>(refusal))) {
@@ -77,6 +82,8 @@ impl Gateway {
                     rpc::Claim::VERB => handle(body, |call| worker.claim(call)).await,
                     rpc::Supervise::VERB => handle(body, |call| worker.supervise(call)).await,
                     rpc::Renew::VERB => handle(body, |call| worker.renew(call)).await,
+                    SendTelemetry::VERB => handle(body, |call| worker.telemetry(call)).await,
+                    FetchTraces::VERB => handle(body, |call| worker.traces(call)).await,
                     _ => Err(unknown()),
                 }
             }
@@ -99,11 +106,38 @@ impl Gateway {
                     rpc::UnlockState::VERB => handle(body, |call| runner.unlock_state(call)).await,
                     rpc::WriteState::VERB => handle(body, |call| runner.write_state(call)).await,
                     rpc::RenewRunner::VERB => handle(body, |call| runner.renew(call)).await,
+                    SendSpans::VERB => handle(body, |call| runner.spans(call)).await,
                     _ => Err(unknown()),
                 }
             }
         }
     }
+}
+
+/// Pulses, logs and pieces would bury the calls that mark progress.
+fn span_of(caller: &Caller, verb: &str, parent: Option<&Trace>) -> Span {
+    const TRACED: [&str; 5] =
+        [rpc::SendReports::VERB, rpc::Start::VERB, rpc::SavePlan::VERB, rpc::WriteState::VERB, rpc::Finish::VERB];
+    match parent {
+        Some(parent) if parent.is_sampled() && TRACED.contains(&verb) => {
+            let span = Span::serve(Service::Gateway, format!("tender.rpc/{verb}"), Some(parent));
+            let span = span.with("messaging.system", "nats").on(|| caller.call(verb));
+            span.with_text("tender.cluster", || caller.cluster().into())
+        }
+        _ => Span::unrecorded(parent.cloned().unwrap_or_else(Trace::start)),
+    }
+}
+
+fn measure(verb: &str, answer: &Result<Bytes, Refusal>, began: Instant) {
+    // A caller chooses its verb, and must not make series at will.
+    let verb = if rpc::is_verb(verb) { verb } else { "unknown" };
+    let outcome = match answer {
+        Ok(_) => "ok",
+        Err(refusal) if refusal.transient => "failed",
+        Err(_) => "refused",
+    };
+    metrics::GATEWAY_CALLS.count([verb, outcome]);
+    metrics::GATEWAY_TIME.observe([verb], began.elapsed());
 }
 
 async fn handle<C: Call, F>(body: &[u8], handler: impl FnOnce(C) -> F) -> Result<Bytes, Refusal>

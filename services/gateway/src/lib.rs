@@ -12,6 +12,7 @@ mod revocations;
 mod roster;
 mod runner_calls;
 mod state_calls;
+mod telemetry_calls;
 mod worker_calls;
 
 use std::{sync::Arc, time::Duration};
@@ -55,6 +56,7 @@ struct Gateway {
 
 pub async fn run(store: Store, options: Options, health: Health, stop: CancellationToken) -> anyhow::Result<()> {
     health.unready("reading what is stored");
+    tender_telemetry::metrics::APPLY_TIME.declare_outcomes();
     let reports_epoch = watch::Sender::new(store.bus().incarnation(Stream::Reports).await?);
     let gateway = Arc::new(Gateway {
         store,

@@ -75,7 +75,7 @@ impl Runner<'_> {
     }
 
     fn journal(&self, run: &Run) -> Journal {
-        Journal::new(self.actor(), Timestamp::now(), run.trace.child())
+        Journal::new(self.actor(), Timestamp::now(), run.trace.clone())
     }
 
     pub async fn read_state(&self, call: ReadState) -> Result<Option<Artifact>, Refusal> {

@@ -134,7 +134,7 @@ impl Worker<'_> {
         let actor = self.actor();
         for id in self.claimable(&claim) {
             let taken = self.gateway.store.update_run(&id, &actor, |run, journal| {
-                Ok(run.take(&claim, journal).then(|| (run.attempt, run.trace.child(), run.prepared.clone())))
+                Ok(run.take(&claim, journal).then(|| (run.attempt, run.trace.clone(), run.prepared.clone())))
             });
             if let Some((attempt, trace, Some(prepared))) = taken.await.map_err(trouble)?? {
                 let credentials = self.gateway.runner_credentials(self.cluster, &id).await?;

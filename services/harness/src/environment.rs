@@ -20,7 +20,7 @@ pub fn prepare(stages: &Stages, home: &Path) -> Result<Vec<(OsString, OsString)>
     all.insert("PATH", env::var_os("PATH").filter(|path| !path.is_empty()).unwrap_or(DEFAULT_PATH.into()));
     all.extend(inputs.terraform.iter().flat_map(|_| FOR_TERRAFORM).map(|name| (name, "true".into())));
     all.extend(inputs.environment.iter().map(|(name, value)| (name.as_str(), OsString::from(&value.0))));
-    all.extend([("TRACEPARENT", settings.trace.as_str().into()), ("TENDER_RUN_ID", (&settings.run.0).into())]);
+    all.insert("TENDER_RUN_ID", (&settings.run.0).into());
     if let Some(backend) = stages.backend.as_ref().map(Backend::serve).transpose().context("cannot serve the state")? {
         all.extend(backend.into_iter().map(|(name, value)| (name, value.into())));
         keep_loopback_from_proxies(&mut all);

@@ -5,6 +5,7 @@ use tender_proto::{
     artifact::Artifact,
     rpc::{BeginStep, Park},
     run::{StepCommand, StepVerdict},
+    telemetry::SpanRecord,
 };
 use tokio::time::{sleep, timeout};
 
@@ -25,11 +26,19 @@ enum Answer {
 }
 
 impl Stages<'_> {
-    pub async fn await_turn(&self, index: usize, step: &StepCommand, workspace: &Workspace) -> Result<Turn> {
+    pub async fn await_turn(
+        &self,
+        index: usize,
+        step: &StepCommand,
+        workspace: &Workspace,
+        spans: &mut Vec<SpanRecord>,
+    ) -> Result<Turn> {
         let mut answer = self.ask_turn(index).await?;
         if let Answer::Gated(what) = answer {
             self.log.note(&format!("Waiting for {what} before {} {}", step.stage, step.name));
+            let span = self.span(format!("wait for {what}"), step);
             answer = self.wait_or_park(index, workspace).await?;
+            spans.push(span.ended());
         }
         if matches!(answer, Answer::Suspended) {
             self.log

@@ -9,6 +9,7 @@ use tender_proto::{
     rpc::{AppendLog, Call, Directive, Refusal, RenewRunner, RunnerPulse},
     run::{HarnessSettings, RunnerId},
     subjects::{self, Caller},
+    telemetry::{SendSpans, SpanRecord},
     trace::Trace,
 };
 use tokio::{
@@ -20,6 +21,7 @@ use crate::{log::Log, step::Stop};
 
 /// How long the harness goes on without any answer, while no step runs.
 pub const PATIENCE: Duration = Duration::from_secs(3600);
+const TIME_FOR_SPANS: Duration = Duration::from_millis(500);
 const PULSE_EVERY: Duration = Duration::from_secs(2);
 /// A lost pulse must not hold up the next for long.
 const PULSE_TIMEOUT: Duration = Duration::from_secs(4);
@@ -63,6 +65,13 @@ impl Link {
     /// Waits for this call's own answer, however long that takes.
     pub async fn insist<C: Call>(&self, call: &C) -> Result<C::Reply, Refusal> {
         self.gateway.insist(call, Some(&self.trace)).await
+    }
+
+    /// One short try, since a run matters more than its trace.
+    pub async fn send_spans(&self, spans: Vec<SpanRecord>) {
+        if self.trace.is_sampled() {
+            let _ = timeout(TIME_FOR_SPANS, self.gateway.call(&SendSpans { runner: self.runner(), spans }, None)).await;
+        }
     }
 
     /// Waits for `work`, unless the run is no longer ours or the gateway stays silent for [`PATIENCE`].

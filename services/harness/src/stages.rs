@@ -15,6 +15,7 @@ use tender_proto::{
     rpc::{EndStep, FetchSource, Finish, Resume},
     run::{HarnessSettings, RunInputs, RunOutcome, StepCommand},
     task::CHUNK_BYTES,
+    telemetry::SpanRecord,
     terraform::Outputs,
 };
 use tokio::{sync::watch, task::spawn_blocking};
@@ -95,6 +96,7 @@ impl Stages<'_> {
             records: self.dir.join("steps"),
             workdir,
             environment: environment::prepare(self, workspace.home())?,
+            trace: self.settings.trace.clone(),
             time_limit: self.inputs.step_timeout,
             grace: self.inputs.grace,
             log: self.log.clone(),
@@ -139,7 +141,8 @@ impl Stages<'_> {
                 tool.get_ready(step).await;
             }
             self.is_idle.store(true, Ordering::Relaxed);
-            let turn = self.await_turn(index, step, &site.workspace).await?;
+            let mut spans = Vec::new();
+            let turn = self.await_turn(index, step, &site.workspace, &mut spans).await?;
             self.is_idle.store(!matches!(turn, Turn::Go | Turn::Skip), Ordering::Relaxed);
             match turn {
                 Turn::Go => {}
@@ -151,11 +154,17 @@ impl Stages<'_> {
                 Turn::Parked => return Ok(Ending::Parked),
             }
             self.log.note(&format!("{} {}: {}", step.stage, step.name, self.command_line(step)));
+            let mut span = self.span(step.stage.to_string(), step);
+            site.runner.trace = span.trace.clone();
             let End { exit_code, stop } = match &mut site.tool {
                 Some(tool) => tool.run(step, &mut site.runner).await,
                 None => site.runner.run(step).await,
             };
             self.link.ask(&EndStep { runner: self.link.runner(), step: index, exit_code }).await?;
+            span.failed = exit_code != 0 || stop.is_some();
+            span.attributes.insert("process.exit.code".into(), exit_code.to_string());
+            spans.push(span.ended());
+            self.link.send_spans(spans).await;
             if let Some(stop) = stop {
                 return Ok(Ending::Stopped(stop));
             }
@@ -164,6 +173,11 @@ impl Stages<'_> {
             Some(tool) => tool.outputs(&mut site.runner).await.map_or_else(Ending::Stopped, Ending::Passed),
             None => Ending::Passed(None),
         })
+    }
+
+    pub fn span(&self, name: String, step: &StepCommand) -> SpanRecord {
+        let attributes = [("tender.step".into(), self.log.mask(&step.name))].into();
+        SpanRecord { attributes, ..SpanRecord::begin(&self.settings.trace, name) }
     }
 
     /// One line, however long a script is. It is masked first, since a cut could break a secret up.

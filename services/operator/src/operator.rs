@@ -83,6 +83,7 @@ async fn lead(mut leader: Leader<'_>, health: &Health, stop: &CancellationToken)
     while !stop.is_cancelled() {
         let began = Instant::now();
         let failure = leader.round().await.err().map(|error| format!("{error:#}"));
+        tender_telemetry::metrics::OPERATOR_TIME.observe_outcome(failure.is_none(), began.elapsed());
         match &failure {
             None => health.ready(),
             Some(_) => health.unready("cannot use Tender's API"),

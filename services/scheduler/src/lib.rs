@@ -3,6 +3,7 @@
 //! `core` decides, with no I/O. The rest feeds it from NATS, holds partitions by lease, and stores what it decides.
 
 pub mod core;
+mod gauges;
 mod leases;
 mod members;
 mod preview;

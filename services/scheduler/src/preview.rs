@@ -17,6 +17,7 @@ use tender_proto::{
     trace::Trace,
 };
 use tender_store::Store;
+use tender_telemetry::FanOut;
 use tokio::{
     sync::Semaphore,
     task::{JoinSet, spawn_blocking},
@@ -97,12 +98,12 @@ async fn forecast(store: &Store, settings: Settings, question: Question, trace: 
     let (stored, lease) = (read(store).await?, LOWEST_LEASE | RandomState::new().hash_one(()) >> 2);
     let preview = spawn_blocking(move || Preview::new(settings, lease, stored, question, Timestamp::now())).await?;
     let mut preview = preview.map_err(|why| anyhow!(why))?;
-    let mut answers = store.bus().subscribe(subjects::RESULTS).await?;
+    let (mut answers, fan_out) = (store.bus().subscribe(subjects::RESULTS).await?, FanOut::default());
     loop {
         let requests;
         (requests, preview) = spawn_blocking(move || (preview.decide(), preview)).await?;
         for request in &requests {
-            writer::expand(store, request, trace.as_ref()).await?;
+            writer::expand(store, &fan_out, request, trace.as_ref()).await?;
         }
         if preview.is_done() {
             let forecast = spawn_blocking(move || preview.finish()).await?;

@@ -15,17 +15,21 @@ use tender_bus::{Batch, Entry, Message, Stream, Subscription, Watch, explain};
 use tender_health::Health;
 use tender_proto::{
     codec,
+    expand::{Answer, Outcome},
     ids::{self, Partition},
     status::{Presence, Pulse, State, SyncRequest},
     subjects,
+    trace::Trace,
 };
 use tender_store::{Error, ResourceWatch, Store, Stored, Version, written_at};
+use tender_telemetry::{FanOut, Service, Span, metrics};
 use tokio::{sync::watch, task::JoinSet};
 use tokio_util::sync::CancellationToken;
 
 use crate::{
     Options,
     core::{Core, Decision, Event, Settings},
+    gauges::{self, Gauges},
     leases::{self, Positions},
     members::{self, View},
     writer::{Writer, Written},
@@ -68,11 +72,14 @@ pub async fn run(store: Store, options: Options, health: Health, stop: Cancellat
         taken: BTreeMap::new(),
         syncs: Vec::new(),
         relaying: relaying_sender,
+        gauges: Gauges::new(),
+        fan_out: FanOut::default(),
     };
     // Membership has a task of its own, so that a long round of deciding is not taken for death.
     let (mut tasks, mut plans) = (JoinSet::new(), JoinSet::new());
     tasks.spawn(membership);
     tasks.spawn(crate::subscriptions::serve(store.clone(), relaying.clone()));
+    tasks.spawn(gauges::measure_expansions(bus.clone(), relaying.clone()));
     tasks.spawn(relay(store.clone(), relaying));
     plans.spawn(crate::preview::serve(store.clone(), settings, stop.clone()));
     let result = tokio::select! {
@@ -179,6 +186,8 @@ struct Shell {
     syncs: Vec<(SyncRequest, String, Instant)>,
     /// The epoch of our lease on [`RELAY_PARTITION`].
     relaying: watch::Sender<Option<u64>>,
+    gauges: Gauges,
+    fan_out: FanOut,
 }
 
 impl Shell {
@@ -200,6 +209,7 @@ impl Shell {
             }
             self.decide().await;
             self.tell_readiness().await;
+            self.gauges.measure_if_due(&self.core, self.core.holds(RELAY_PARTITION).is_some());
         }
     }
 
@@ -254,7 +264,7 @@ impl Shell {
                 }
             }
             Input::Answer(message) => match self.store.unseal(&message.subject, &message.payload) {
-                Ok(answer) => self.observe(Event::Answer { answer, trace: message.trace }),
+                Ok(answer) => self.observe_answer(answer, message.trace),
                 Err(error) => tracing::warn!("dropping an expander's answer: {}", explain(&error)),
             },
             Input::Pulse(message) => match codec::decode(&message.payload) {
@@ -273,15 +283,32 @@ impl Shell {
         Ok(())
     }
 
+    /// A poll that finds new files is where a commit's trace starts. Any other leaves none.
+    fn observe_answer(&mut self, answer: Box<Answer>, trace: Option<Trace>) {
+        let (None, Outcome::Resolved(Ok(snapshot))) = (&trace, &answer.outcome) else {
+            return self.observe(Event::Answer { answer, trace });
+        };
+        let (ticket, span) = (answer.ticket.clone(), Span::start(Service::Scheduler, "source changed", None));
+        let span = span.with_text("tender.resource", || ticket.owner.to_string());
+        let span = span.with_text("vcs.ref.head.revision", || snapshot.revision.clone());
+        self.observe(Event::Answer { answer, trace: Some(span.trace().clone()) });
+        if self.core.cause(&ticket) != Some(span.trace()) {
+            span.discard();
+        }
+    }
+
     fn observe_record(&mut self, subject: String, Stored { value, version }: Stored<State>) {
         let sequence = version.sequence;
-        self.versions.insert(subject, version);
+        let is_new = self.versions.insert(subject, version).is_none();
         match value {
             State::Cluster(facts) => self.observe(Event::Facts { facts, sequence }),
             State::Service(status) => self.observe(Event::ServiceStatus(status)),
             State::Stack(status) => self.observe(Event::StackStatus(status)),
             State::GlobalStack(status) => self.observe(Event::GlobalStackStatus(status)),
-            State::Run(run) => self.observe(Event::Run(run)),
+            State::Run(run) => {
+                self.gauges.observe_run(&run, is_new, &self.core);
+                self.observe(Event::Run(run));
+            }
             State::Terraform(state) => self.observe(Event::Terraform(state)),
             State::Outputs(outputs) => self.observe(Event::Outputs { outputs, sequence }),
             State::Rollouts(record) => self.observe(Event::Rollouts(record)),
@@ -343,8 +370,13 @@ impl Shell {
         if !answerable.is_empty() {
             self.core.flush_statuses();
         }
-        let decisions = self.core.decide(Timestamp::now());
-        if self.store_all(decisions).await {
+        let (began, decisions) = (Instant::now(), self.core.decide(Timestamp::now()));
+        let is_idle = decisions.is_empty();
+        let stored = self.store_all(decisions).await;
+        if !is_idle {
+            metrics::ROUND_TIME.observe([], began.elapsed());
+        }
+        if stored {
             for (request, reply, _) in answerable {
                 let explanation = request.explain.map(|(owner, cluster)| self.core.explain(&owner, &cluster));
                 let review = || codec::encode(&self.core.review(&request.review?)).ok();
@@ -376,9 +408,9 @@ impl Shell {
         if decisions.iter().any(Decision::removes) && !self.is_up_to_date(&decisions).await.unwrap_or(false) {
             failed.extend(decisions.extract_if(.., |decision| decision.removes()));
         }
-        let (store, versions) = (&self.store, &self.versions);
+        let (store, versions, fan_out) = (&self.store, &self.versions, &self.fan_out);
         let writes = decisions.into_iter().map(async |decision| {
-            let mut writer = Writer { store, versions, written: Vec::new() };
+            let mut writer = Writer { store, versions, fan_out, written: Vec::new() };
             (writer.carry_out(&decision).await, writer.written, decision)
         });
         let outcomes: Vec<_> =

@@ -11,10 +11,11 @@ use tender_proto::{
     resource::Resource,
     status::State,
     subjects,
-    task::Task,
+    task::{Action, Task},
     trace::Trace,
 };
 use tender_store::{Error, Store, Stored, Version};
+use tender_telemetry::{Branch, FanOut, Span};
 
 use crate::core::{Decision, GlobalStackWrite, Load, RolloutsWrite, ServiceWrite, StackChange, StackWrite};
 
@@ -32,20 +33,25 @@ pub struct Writer<'a> {
     pub store: &'a Store,
     /// The version of each record as the core knows it.
     pub versions: &'a HashMap<String, Version>,
+    pub fan_out: &'a FanOut,
     pub written: Vec<Written>,
 }
 
-pub async fn expand(store: &Store, request: &Request, trace: Option<&Trace>) -> Result<(), Error> {
+pub async fn expand(store: &Store, fan_out: &FanOut, request: &Request, cause: Option<&Trace>) -> Result<(), Error> {
     let subject = subjects::expand(request.ticket.partition);
-    let (payload, trace) = (store.seal(&subject, request)?, trace.map_or_else(Trace::start, Trace::child));
-    store.bus().store(Stream::Expansions, &subject, payload, Expect::Nothing, Some(&trace), &[]).await?;
+    let span = cause.map(|cause| {
+        let span = fan_out.send(Branch::Job, cause).on(|| subject.clone());
+        span.with_text("tender.resource", || request.ticket.owner.to_string())
+    });
+    let (payload, trace) = (store.seal(&subject, request)?, span.as_ref().map(Span::trace));
+    store.bus().store(Stream::Expansions, &subject, payload, Expect::Nothing, trace, &[]).await?;
     Ok(())
 }
 
 impl Writer<'_> {
     pub async fn carry_out(&mut self, decision: &Decision) -> Result<(), Error> {
         match decision {
-            Decision::Expand { request, trace } => expand(self.store, request, trace.as_ref()).await,
+            Decision::Expand { request, trace } => expand(self.store, self.fan_out, request, trace.as_ref()).await,
             Decision::Service(write) => self.service(write).await,
             Decision::Load(load) => {
                 self.written.push(Written::Loaded(load.clone(), self.store.blob(&load.blob).await?));
@@ -61,9 +67,16 @@ impl Writer<'_> {
         self.rollouts(write.rollouts.as_ref(), write.lease).await?;
         let subject = subjects::service_status(&write.status.service, &write.status.owner);
         self.record(subject, write.lease, State::Service(Box::new(write.status.clone())), &write.events).await?;
-        let store = self.store;
+        let (store, fan_out) = (self.store, self.fan_out);
         let puts = write.tasks.iter().map(async |(task, previous)| {
-            let sequence = store.put_task(task, *previous, &write.trace.child()).await?;
+            let span = match task.action {
+                Action::Done => Span::unrecorded(write.trace.unsampled()),
+                _ => fan_out.send(Branch::Task, &write.trace),
+            };
+            let span = span.on(|| subjects::service_task(&task.cluster, &task.service));
+            let span = span.with_text("tender.cluster", || task.cluster.clone());
+            let span = span.with_text("tender.resource", || task.owner.to_string());
+            let sequence = span.attempt(store.put_task(task, *previous, span.trace())).await?;
             Ok(Written::Task(Box::new(task.clone()), sequence))
         });
         self.together(puts.collect()).await
@@ -118,7 +131,15 @@ impl Writer<'_> {
             self.store.put_blob(blob).await?;
         }
         for (run, events) in &write.runs {
-            self.record(subjects::run(&run.id), write.lease, State::Run(Box::new(run.clone())), events).await?;
+            let (subject, mut run) = (subjects::run(&run.id), Box::new(run.clone()));
+            let span = match self.versions.contains_key(&subject) {
+                true => Span::unrecorded(run.trace.clone()),
+                false => self.fan_out.send(Branch::Run, &run.trace).on(|| subject.clone()),
+            };
+            let span =
+                span.with_text("tender.resource", || run.stack.to_string()).with_text("tender.run", || run.name());
+            run.trace = span.trace().clone();
+            span.attempt(self.record(subject, write.lease, State::Run(run), events)).await?;
         }
         let Some(status) = write.status.clone() else { return Ok(()) };
         self.record(subjects::stack_status(&write.stack), write.lease, State::Stack(status.into()), &write.events).await
@@ -145,7 +166,7 @@ impl Writer<'_> {
                 && let Some(deletion) = resource.deletion.as_mut().filter(|deletion| !deletion.finished)
             {
                 deletion.finished = true;
-                journal.trace = resource.trace.child();
+                journal.trace = resource.trace.clone();
                 journal.note(key, "deleted", generation, "");
             }
             Ok(())

@@ -26,7 +26,7 @@ impl Packed {
         let mut call = FetchBundle { service: service.into(), blob: rendered.bundle.clone(), index: 0 };
         let mut chunks = Vec::new();
         loop {
-            let chunk = gateway.insist(&call, trace.map(Trace::child).as_ref()).await;
+            let chunk = gateway.insist(&call, trace).await;
             let chunk = chunk.map_err(|refusal| format!("cannot fetch the bundle: {refusal}"))?;
             if chunk.count as usize > limit.div_ceil(CHUNK_BYTES) {
                 return Err(too_large(limit));

@@ -6,6 +6,7 @@
 mod apply;
 mod asks;
 mod bundles;
+mod courier;
 mod hello;
 mod link;
 mod membership;
@@ -35,6 +36,7 @@ use tokio_util::sync::CancellationToken;
 pub use crate::membership::{Dismissed, Member, Vault, enrol};
 use crate::{
     apply::Applier,
+    courier::Courier,
     kubernetes::{Api, Discovery, Elector},
     link::{Brakes, Link},
     reports::Outbox,
@@ -44,6 +46,7 @@ use crate::{
 
 const NO_ACCESS: &str = "the worker has no Kubernetes access, so it applies no services; start it with --kubeconfig";
 const TIME_TO_REPORT: Duration = Duration::from_secs(2);
+const TIME_FOR_TELEMETRY: Duration = Duration::from_millis(500);
 const LONGEST_PERIOD: Duration = Duration::from_hours(24);
 
 pub struct Options {
@@ -96,7 +99,14 @@ pub async fn run(mut options: Options, stop: CancellationToken) -> anyhow::Resul
     // Whichever part ends first stops the others, which still get to tidy up.
     let stop = stop.child_token();
     let name = ids::unique();
-    let worker = Worker { options, gateway, outbox: Arc::new(Outbox::new(&name)), name, runs_waiting: Arc::default() };
+    let worker = Worker {
+        options,
+        gateway,
+        outbox: Arc::new(Outbox::new(&name)),
+        name,
+        runs_waiting: Arc::default(),
+        courier: Arc::default(),
+    };
     let (belonged, served, ran) = tokio::join!(
         async {
             let _stop_all = stop.drop_guard_ref();
@@ -114,6 +124,7 @@ pub async fn run(mut options: Options, stop: CancellationToken) -> anyhow::Resul
             worker.launch_runs(run_options, client, stop.clone()).await
         },
     );
+    let _ = tokio::time::timeout(TIME_FOR_TELEMETRY, worker.courier.send_all(&worker.gateway)).await;
     belonged.and(served).and(ran)
 }
 
@@ -140,6 +151,7 @@ struct Worker {
     name: String,
     outbox: Arc<Outbox>,
     runs_waiting: Arc<Notify>,
+    courier: Arc<Courier>,
 }
 
 impl Worker {
@@ -152,6 +164,7 @@ impl Worker {
         );
         tokio::select! {
             (never, ()) = upkeep => match never {},
+            never = self.courier.deliver(&self.gateway) => match never {},
             () = self.gateway.bus().dismissed() => Dismissed(self.options.cluster.clone()),
         }
     }
@@ -228,6 +241,7 @@ impl Worker {
                 term: term.clone(),
                 gateway: self.gateway.clone(),
                 outbox: self.outbox.clone(),
+                courier: self.courier.clone(),
                 brakes: brakes.clone(),
                 max_bundle_bytes: *max_bundle_bytes,
                 passes: Semaphore::new(SERVICES_AT_ONCE),

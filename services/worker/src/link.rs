@@ -12,6 +12,7 @@ use tender_proto::{
     rpc::{FetchTasks, Heartbeat},
     subjects,
     task::Task,
+    telemetry::FetchTraces,
 };
 use tokio::{
     sync::{Notify, watch},
@@ -105,7 +106,11 @@ impl Link {
         let agreed = reply.tasks == self.tasks.borrow().digest();
         if !agreed {
             let fetched = self.gateway.call(&FetchTasks {}, None).await?;
-            self.tasks.send_modify(|tasks| tasks.replace(fetched));
+            let news = fetched.iter().filter(|task| self.tasks.borrow().is_news(task));
+            let call = FetchTraces { services: news.map(|task| task.service.clone()).collect() };
+            let wanted = tender_telemetry::is_installed() && !call.services.is_empty();
+            let traces = if wanted { self.gateway.call(&call, None).await.ok() } else { None };
+            self.tasks.send_modify(|tasks| tasks.replace(fetched, traces.unwrap_or_default()));
         }
         Ok(agreed)
     }

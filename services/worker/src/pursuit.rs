@@ -6,9 +6,12 @@ use std::{
 };
 
 use jiff::Timestamp;
-use tender_proto::task::{
-    APPLY_CAPABILITY, Action, Applied, Bundle, HOLD_CAPABILITY, OBSERVE_CAPABILITY, ServiceState, Task,
+use tender_proto::{
+    subjects,
+    task::{APPLY_CAPABILITY, Action, Applied, Bundle, HOLD_CAPABILITY, OBSERVE_CAPABILITY, ServiceState, Task},
+    trace::Trace,
 };
+use tender_telemetry::{Service, Span};
 use tokio::time::{Instant, sleep, sleep_until};
 
 use crate::{
@@ -32,6 +35,7 @@ const LONGEST_RETRY: Duration = Duration::from_mins(1);
 const TICK: Duration = Duration::from_secs(5);
 /// Lets a burst of changes be read once.
 const DEBOUNCE: Duration = Duration::from_millis(100);
+const TRACED_PASSES: u8 = 3;
 const LONGEST_REPAIR_PAUSE: Duration = Duration::from_secs(30);
 
 /// Its methods give `None` once a newer task supersedes it, or nothing is left to do.
@@ -47,6 +51,10 @@ pub(crate) struct Pursuit<'a> {
     waits: Waits,
     retries: Backoff,
     repairs: Repairs,
+    /// How many more passes belong to the task's trace, which must end some time.
+    traced_passes: u8,
+    /// That of the last pass, for its reports.
+    trace: Option<Trace>,
 }
 
 impl<'a> Pursuit<'a> {
@@ -62,6 +70,8 @@ impl<'a> Pursuit<'a> {
             waits: Waits::default(),
             retries: Backoff::up_to(LONGEST_RETRY),
             repairs: Repairs::default(),
+            traced_passes: TRACED_PASSES,
+            trace: assignment.trace.clone(),
         }
     }
 
@@ -135,8 +145,27 @@ impl<'a> Pursuit<'a> {
         Some(services.applier.repair(task, bundle, &due, outcome).await.is_ok())
     }
 
-    /// A pass that has begun to write is finished, so that none of its requests lands during the next.
     async fn pass(&mut self) -> Option<Outcome> {
+        let Assignment { task, trace } = self.assignment;
+        let span = match trace {
+            Some(trace) if self.traced_passes > 0 => Span::process(Service::Worker, "tender.task", trace),
+            _ => Span::unrecorded(trace.clone().unwrap_or_else(Trace::start).unsampled()),
+        };
+        self.traced_passes = self.traced_passes.saturating_sub(1);
+        self.trace = trace.as_ref().map(|_| span.trace().clone());
+        let span = span.on(|| subjects::service_task(&task.cluster, &task.service));
+        let span = span.with_text("tender.cluster", || task.cluster.clone());
+        let span = span.with_text("tender.service", || task.service.clone());
+        let span = span.with_text("tender.revision", || task.revision.counter.to_string());
+        let outcome = span.run(self.carry_out()).await?;
+        if outcome.has_failed() {
+            span.fail();
+        }
+        Some(outcome)
+    }
+
+    /// A pass that has begun to write is finished, so that none of its requests lands during the next.
+    async fn carry_out(&mut self) -> Option<Outcome> {
         let (services, Assignment { task, trace }) = (self.services, self.assignment);
         self.held = self.brake();
         if let Some(rendered) = task.rendered.as_ref().filter(|_| task.action == Action::Apply && self.packed.is_none())
@@ -155,7 +184,7 @@ impl<'a> Pursuit<'a> {
             Ok(bundle) => bundle,
             Err(reason) => return Some(self.failure(reason).await),
         };
-        let applier = &services.applier;
+        let (applier, began) = (&services.applier, Instant::now());
         let done = match (task.action, bundle, self.held.clone()) {
             (Action::Detach, ..) => applier.detach(task).await,
             // An observed service deletes nothing.
@@ -166,6 +195,7 @@ impl<'a> Pursuit<'a> {
             (_, Some(bundle), _) => applier.apply(task, bundle).await,
             (_, None, _) => return Some(self.failure("the task names no bundle").await),
         };
+        services.courier.note_pass(done.as_ref().is_ok_and(|outcome| !outcome.has_failed()), began.elapsed());
         Some(match done {
             Ok(outcome) => outcome,
             // The next pass begins by finding that brake.
@@ -203,15 +233,18 @@ impl<'a> Pursuit<'a> {
     }
 
     fn report(&mut self, outcome: &Outcome) -> ServiceState {
-        let Assignment { task, trace } = self.assignment;
+        let task = &self.assignment.task;
         let warnings: Vec<_> = outcome.follower.warning().into_iter().chain(outcome.warnings.iter().cloned()).collect();
         self.applied.clone_from(&outcome.applied);
         let mut report = reports::report(task, outcome.summary(&mut self.waits), &warnings);
         report.applied.clone_from(&outcome.applied);
         let (state, message) = (report.state, report.message.clone());
         // Past its term a worker fails for reasons that are not the service's.
-        if self.services.term.lasts() && self.services.outbox.put(report, trace.as_ref()) {
+        if self.services.term.lasts() && self.services.outbox.put(report, self.trace.as_ref()) {
             tracing::info!(reason = message, "{state:?}");
+        }
+        if state == ServiceState::Healthy {
+            (self.traced_passes, self.trace) = (0, self.trace.as_ref().map(Trace::unsampled));
         }
         state
     }

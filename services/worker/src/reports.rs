@@ -145,7 +145,7 @@ impl Outbox {
         let _sending = self.sending.lock().await;
         let mut backoff = Backoff::up_to(LONGEST_RETRY);
         while let Some((batch, trace)) = self.next_batch() {
-            match gateway.call(&batch, trace.as_ref().map(Trace::child).as_ref()).await {
+            match gateway.call(&batch, trace.as_ref()).await {
                 Ok(()) => {}
                 Err(CallError::Refused(refusal)) if !refusal.transient => {
                     tracing::warn!("the gateway refuses this worker's reports: {refusal}");

@@ -13,6 +13,7 @@ use tracing::Instrument;
 
 use crate::{
     apply::Applier,
+    courier::Courier,
     kubernetes::Term,
     link::Brakes,
     pursuit::Pursuit,
@@ -27,6 +28,7 @@ pub(crate) struct Services {
     pub term: Term,
     pub gateway: GatewayClient,
     pub outbox: Arc<Outbox>,
+    pub courier: Arc<Courier>,
     pub brakes: Brakes,
     pub max_bundle_bytes: usize,
     pub passes: Semaphore,
@@ -81,8 +83,9 @@ impl Services {
             let assignment = orders.borrow_and_update().clone();
             match &assignment {
                 Some(assignment) => {
-                    let (revision, trace) = (assignment.task.revision.counter, assignment.trace.as_ref());
-                    let span = tracing::info_span!("service", name = service, revision, trace = trace.map(Trace::id));
+                    let (revision, trace_id) =
+                        (assignment.task.revision.counter, assignment.trace.as_ref().map(Trace::id));
+                    let span = tracing::info_span!("service", name = service, revision, trace_id);
                     Pursuit::new(&self, assignment, orders.clone()).run().instrument(span).await;
                 }
                 None => self.outbox.forget(&service),

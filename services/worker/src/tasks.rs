@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use tender_proto::{
-    ids::Digest,
+    ids::{Digest, Revision},
     task::{Action, Task, tasks_digest},
     trace::Trace,
 };
@@ -21,20 +21,25 @@ pub(crate) struct Tasks(BTreeMap<String, Assignment>);
 impl Tasks {
     /// Whether the task was news.
     pub fn offer(&mut self, task: Task, trace: Option<Trace>) -> bool {
-        let rank = |task: &Task| (task.revision, task.action == Action::Done);
-        let news = self.0.get(&task.service).is_none_or(|known| rank(&known.task) < rank(&task));
+        let news = self.is_news(&task);
         if news {
             self.0.insert(task.service.clone(), Assignment { task, trace });
         }
         news
     }
 
+    pub fn is_news(&self, task: &Task) -> bool {
+        let rank = |task: &Task| (task.revision, task.action == Action::Done);
+        self.0.get(&task.service).is_none_or(|known| rank(&known.task) < rank(task))
+    }
+
     /// Takes in the gateway's whole set, and forgets what it lacks.
-    pub fn replace(&mut self, fetched: Vec<Task>) {
+    pub fn replace(&mut self, fetched: Vec<Task>, mut traces: BTreeMap<String, (Revision, Trace)>) {
         let present: BTreeSet<_> = fetched.iter().map(|task| &task.service).collect();
         self.0.retain(|service, known| present.contains(service) || known.task.action == Action::Done);
         for task in fetched {
-            self.offer(task, None);
+            let trace = traces.remove(&task.service).filter(|(revision, _)| *revision == task.revision);
+            self.offer(task, trace.map(|(_, trace)| trace));
         }
     }
 
@@ -53,10 +58,7 @@ impl Tasks {
 
 #[cfg(test)]
 pub(crate) mod tests {
-    use tender_proto::{
-        ids::{ResourceKey, Revision},
-        kinds::Kind,
-    };
+    use tender_proto::{ids::ResourceKey, kinds::Kind};
 
     use super::*;
 
@@ -85,11 +87,11 @@ pub(crate) mod tests {
         let mut tasks = Tasks::default();
         assert!(tasks.offer(task("dns", 2), None));
         assert!(!tasks.offer(Task { action: Action::Remove, ..task("dns", 2) }, None));
-        tasks.replace(vec![task("dns", 1), task("web", 1)]);
+        tasks.replace(vec![task("dns", 1), task("web", 1)], BTreeMap::new());
         assert_eq!(tasks.digest(), tasks_digest(&[task("dns", 2), task("web", 1)]));
 
         assert!(tasks.offer(Task { action: Action::Done, ..task("dns", 2) }, None));
-        tasks.replace(Vec::new());
+        tasks.replace(Vec::new(), BTreeMap::new());
         assert!(!tasks.offer(task("dns", 2), None));
         assert_eq!(tasks.open().count(), 0);
         assert!(tasks.offer(task("web", 1), None), "a task that was only absent may come back");

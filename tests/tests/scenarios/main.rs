@@ -49,6 +49,7 @@ mod lifecycle;
 mod manual;
 mod object_faults;
 mod operator;
+mod otlp;
 mod outputs;
 mod plan;
 mod pods;

@@ -18,7 +18,11 @@ mod values;
 
 use std::{
     collections::HashMap,
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    sync::{
+        Arc, Mutex, MutexGuard, PoisonError,
+        atomic::{AtomicBool, Ordering},
+    },
+    time::Instant,
 };
 
 use futures::{StreamExt, future::BoxFuture};
@@ -27,6 +31,7 @@ use tender_proto::{
     ids::Digest,
     task::{Bundle, Rendered},
 };
+use tender_telemetry::{Service, Span, metrics};
 use tokio::sync::{OnceCell, OwnedSemaphorePermit, Semaphore, mpsc};
 pub use traits::ChartTraits;
 
@@ -197,20 +202,29 @@ impl Batch<'_> {
         let place = self.places.acquire().await;
         let Plan { key, warnings, looks_up, build } = {
             let (_turn, destination) = (context.workers.acquire().await, destination.clone());
-            blocking(move || renderer.plan(&destination)).await?
+            let began = Instant::now();
+            let planned = blocking(move || renderer.plan(&destination)).await;
+            planned.inspect_err(|_| metrics::RENDER_TIME.observe_outcome(false, began.elapsed()))?
         };
         let read = Digest::keyed(&context.render_key, &(key, &self.recipe.namespace, &self.recipe.options));
         // The first half decides the objects, and the second only what is hidden in them.
         let key = Digest(format!("{}{}", read.0, self.sensitive_digest.0));
+        let is_built = AtomicBool::new(false);
+        let build = async {
+            is_built.store(true, Ordering::Relaxed);
+            self.build(key.clone(), build, destination).await
+        };
         let rendered = match previous.filter(|previous| previous.key.0.starts_with(&read.0)) {
-            Some(previous) if previous.key == key => previous,
-            Some(previous) => self.mark_secrets(key, previous).await?,
+            Some(previous) if previous.key == key => Ok(previous),
+            Some(previous) => self.mark_secrets(key.clone(), previous).await,
             None if looks_up => {
                 drop((place, lock(&self.slot).take()));
-                self.renders.queues.in_turn(&destination.cluster.handle, self.build(key, build, destination)).await?
+                self.renders.queues.in_turn(&destination.cluster.handle, build).await
             }
-            None => self.renders.once((key.clone(), destination.upgrade), self.build(key, build, destination)).await?,
+            None => self.renders.once((key.clone(), destination.upgrade), build).await,
         };
+        metrics::CACHE.count(["render", if is_built.load(Ordering::Relaxed) { "miss" } else { "hit" }]);
+        let rendered = rendered?;
         if self.recipe.strict
             && let Some(dropped) = rendered.warnings.iter().find(|warning| objects::is_about_objects(warning))
         {
@@ -249,11 +263,25 @@ impl Batch<'_> {
     async fn build(
         &self,
         key: Digest,
+        build: BoxFuture<'static, Result<Objects>>,
+        destination: &Destination,
+    ) -> Result<Rendered> {
+        let turn = self.renders.context.workers.acquire().await;
+        let (began, span) = (Instant::now(), Span::part(Service::Expander, || "render".into()));
+        let span = span.with_text("tender.cluster", || destination.cluster.handle.clone());
+        let rendered = span.attempt(self.build_in_turn(turn, key, build, destination)).await;
+        metrics::RENDER_TIME.observe_outcome(rendered.is_ok(), began.elapsed());
+        rendered
+    }
+
+    async fn build_in_turn(
+        &self,
+        turn: impl Send,
+        key: Digest,
         mut build: BoxFuture<'static, Result<Objects>>,
         destination: &Destination,
     ) -> Result<Rendered> {
         let context = &self.renders.context;
-        let turn = context.workers.acquire().await;
         let built = match destination.lookups.slow.run_until_cancelled(&mut build).await {
             Some(built) => built,
             None => {

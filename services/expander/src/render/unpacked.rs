@@ -9,6 +9,7 @@ use std::{
 use bytes::Bytes;
 use tempfile::TempDir;
 use tender_proto::ids::{BlobId, Digest};
+use tender_telemetry::metrics::cached;
 use tokio::sync::OnceCell;
 
 use super::ChartTraits;
@@ -46,7 +47,7 @@ impl Unpacker {
         let Some(id) = id else { return Ok(None) };
         let slot = {
             let mut recent = self.recent();
-            recent.get(id).unwrap_or_else(|| {
+            cached("files", recent.get(id)).unwrap_or_else(|| {
                 let slot = Slot::default();
                 discard(recent.insert(id.clone(), slot.clone(), MIN_WEIGHT));
                 slot

@@ -140,7 +140,7 @@ impl<'a> Repository<'a> {
     async fn by_index(&self, known: &mut Known) -> Result<Snapshot> {
         let index = known.index.since(self.request.arrived, self.index()).await?;
         let release = index.choose(self.request.chart, self.request.version.trim())?;
-        if let Some(snapshot) = known.snapshots.get(release) {
+        if let Some(snapshot) = tender_telemetry::metrics::cached("source", known.snapshots.get(release)) {
             return Ok(snapshot);
         }
         let version = release.version.clone().unwrap_or_default();

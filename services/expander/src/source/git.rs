@@ -131,7 +131,7 @@ impl Git<'_> {
             None => mirror.others.of(reference.into()).since(arrived, self.find(reference)).await?.to_string(),
         };
         let key = (commit, selection.clone());
-        if let Some(snapshot) = mirror.snapshots.get(&key) {
+        if let Some(snapshot) = tender_telemetry::metrics::cached("source", mirror.snapshots.get(&key)) {
             return Ok(Ok(snapshot));
         }
         let built = self.build(&key.0, selection).await.map_err(|problem| problem.within(format!("at {reference}")))?;

@@ -9,7 +9,7 @@ mod tests;
 use std::{ffi::OsString, future::pending, io::PipeWriter, path::PathBuf, process::Command, time::Duration};
 
 use anyhow::{Context, Result, anyhow};
-use tender_proto::run::StepCommand;
+use tender_proto::{run::StepCommand, trace::Trace};
 use tokio::{sync::watch, time::sleep};
 
 use self::{group::Group, memory::MemoryWatch, output::Output};
@@ -49,6 +49,8 @@ pub struct StepRunner {
     pub workdir: PathBuf,
     /// Added to the harness's own. Of two with one name, the later counts.
     pub environment: Vec<(OsString, OsString)>,
+    /// The span of the step that runs.
+    pub trace: Trace,
     pub time_limit: Duration,
     pub grace: Duration,
     pub log: Log,
@@ -118,7 +120,7 @@ impl StepRunner {
         let (output, writer) = Output::open(self.log.clone())?;
         let mut command = Command::new(&step.cmd);
         command.args(&step.args).current_dir(&dir).envs(self.environment.iter().cloned());
-        command.env("PWD", &dir).env_remove(SETTINGS_VARIABLE);
+        command.env("PWD", &dir).env("TRACEPARENT", self.trace.as_str()).env_remove(SETTINGS_VARIABLE);
         command.stdout(stdout.map_or_else(|| writer.try_clone(), Ok)?).stderr(writer);
         let group = Group::spawn(command, &self.records, self.spawned)
             .map_err(|error| anyhow!("{error}; check that the runner has this program, and that it is executable"))?;

@@ -17,6 +17,7 @@ fn runner(dir: &TempDir) -> (StepRunner, watch::Sender<Option<Stop>>) {
         records: dir.path().join("steps"),
         workdir: dir.path().into(),
         environment: vec![("GREETING".into(), "hello".into())],
+        trace: Trace::start(),
         time_limit: LONG,
         grace: LONG,
         log: Log::create(&dir.path().join("log"), &["hunter2".into()], 1 << 20).unwrap(),

@@ -11,6 +11,7 @@ use tender_proto::{
     rpc::*,
     run::{Plan, RunFile, RunInputs, RunOutcome, StepCommand, StepVerdict, Terraform},
     task::{CHUNK_BYTES, Chunk},
+    telemetry::SendSpans,
     terraform::{Outputs, StateLock, StateSummary},
 };
 
@@ -88,6 +89,7 @@ impl Gateway {
                 refuse(Refusal::for_now("away"))
             }
             WriteState::VERB => reply(payload, |call: WriteState| self.state = Some((call.content, call.summary))),
+            SendSpans::VERB => reply(payload, |_: SendSpans| ()),
             _ => reply(payload, |call: Finish| (self.outcome, self.outputs) = (Some(call.outcome), call.outputs)),
         }
     }

@@ -11,11 +11,12 @@ use std::{
 
 use serde_json::Value;
 use tender_kubernetes::{ObjectId, Term};
+use tender_telemetry::metrics::CONTROLLER_TIME;
 use tokio::{
     io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader},
     net::unix::pipe,
     process::{Child, Command},
-    time::{sleep, timeout},
+    time::{Instant, sleep, timeout},
 };
 use tokio_util::sync::CancellationToken;
 
@@ -69,6 +70,7 @@ impl Job<'_> {
             Ok(started) => started,
             Err(error) => return Ending::abrupt(Outcome::Failed, log, &format!("cannot start the job: {error}")),
         };
+        let began = Instant::now();
         let ended = {
             let mut reading = pin!(self.read(output, &mut log));
             let mut supervising = pin!(self.supervise(guard, child, term, abort));
@@ -80,6 +82,7 @@ impl Job<'_> {
                 }
             }
         };
+        CONTROLLER_TIME.observe_outcome(ended.as_ref().is_ok_and(|status| status.success()), began.elapsed());
         match ended {
             Ok(status) if status.success() => Ending { outcome: Outcome::Succeeded, exit_code: Some(0), log },
             Ok(status) if status.code().is_some() => Ending { outcome: Outcome::Failed, exit_code: status.code(), log },

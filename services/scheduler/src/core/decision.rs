@@ -16,7 +16,7 @@ use tender_proto::{
 };
 
 pub enum Decision {
-    /// A request with no trace starts one.
+    /// A poll has no trace. One starts if its answer is news.
     Expand {
         request: Request,
         trace: Option<Trace>,

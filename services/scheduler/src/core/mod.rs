@@ -6,6 +6,7 @@
 
 mod agenda;
 mod catalog;
+mod census;
 mod decide;
 mod decision;
 mod event;
@@ -29,11 +30,13 @@ use std::{
 
 use jiff::Timestamp;
 use tender_proto::{
+    expand::Ticket,
     global_stack::Mark,
     ids::{Partition, ResourceKey},
     rollout::Review,
     status::Explanation,
     task::Action,
+    trace::Trace,
 };
 
 use self::{
@@ -116,6 +119,17 @@ impl Core {
 
     pub fn next_due(&self) -> Option<Timestamp> {
         self.agenda.next_due()
+    }
+
+    /// The trace of the newest change to whatever asked under this ticket.
+    pub fn cause(&self, ticket: &Ticket) -> Option<&Trace> {
+        match &ticket.service {
+            Some(name) => self.services.get(name)?.cause(),
+            None => match self.global_stacks.get(&ticket.owner) {
+                Some(global) => global.cause(),
+                None => self.stacks.get(&ticket.owner)?.cause(),
+            },
+        }
     }
 
     /// As of the last [`Core::decide`], and only for a partition that this scheduler holds.

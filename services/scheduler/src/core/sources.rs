@@ -141,7 +141,7 @@ impl Sources {
                 poll.looked.filter(|_| !poll.pushed).map(|looked| after(looked, interval.max(SHORTEST_INTERVAL)));
             let mut due = poll.asked.as_ref().map(|(_, deadline)| *deadline).or(next_look).unwrap_or(context.now);
             if due <= context.now {
-                let trace = poll.stale.then(|| asker.cause.clone());
+                let trace = (poll.stale && poll.predates_edit).then(|| asker.cause.clone());
                 let ticket = context.ask(asker, Job::Resolve(poll.source.clone()), trace);
                 due = after(context.now, ANSWER_TIMEOUT);
                 let earlier = poll.asked.take().and_then(|(tickets, _)| tickets.last().copied());

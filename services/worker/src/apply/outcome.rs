@@ -142,6 +142,11 @@ impl Outcome {
         states.min_by_key(|state| rank(*state)).unwrap_or(ServiceState::Healthy)
     }
 
+    pub fn has_failed(&self) -> bool {
+        let mut all = self.objects.iter().chain(&self.hooks);
+        self.problem.is_some() || all.any(|object| object.health.state == ServiceState::Failed)
+    }
+
     pub(super) fn has_suspended_object(&self) -> bool {
         self.objects.iter().any(|object| object.health.state == ServiceState::Suspended)
     }

@@ -47,7 +47,10 @@ impl Applier {
                 inventory.entries.extend_from_slice(wave);
                 continue;
             }
-            let fates = concurrently(wave.iter().map(|entry| self.dispose(task, entry)).collect()).await;
+            let scrubber = &outcome.scrubber;
+            let dispose =
+                async |entry: &Entry| scrubber.span("prune", &entry.target.id).attempt(self.dispose(task, entry)).await;
+            let fates = concurrently(wave.iter().map(dispose).collect()).await;
             for (entry, fate) in wave.iter().zip(fates) {
                 if !settle(&entry.target, fate, inventory, outcome) {
                     inventory.entries.push(entry.clone());

@@ -2,6 +2,7 @@
 
 use serde_json::Value;
 use tender_proto::{ids::Hidden, scrub};
+use tender_telemetry::{Service, Span};
 
 use crate::kubernetes::{ApiError, Fields, ObjectId};
 
@@ -23,6 +24,12 @@ impl Scrubber {
 
     pub fn and(self, sensitive: &[Hidden]) -> Self {
         Self(self.0.and(sensitive))
+    }
+
+    /// For work on one object, whose name may hold a secret.
+    pub fn span(&self, verb: &str, id: &ObjectId) -> Span {
+        let span = Span::part(Service::Worker, || self.scrub(&format!("{verb} {}", id.kind)));
+        span.with_text("tender.object", || self.scrub(&id.to_string()))
     }
 
     /// What may be said of a request for `id` that failed.

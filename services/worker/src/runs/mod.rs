@@ -25,6 +25,7 @@ use tender_proto::{
     subjects,
     trace::Trace,
 };
+use tender_telemetry::{Service, Span};
 use tokio::{
     sync::Notify,
     task::JoinSet,
@@ -191,10 +192,12 @@ impl Pool {
 
     fn launch<E: Executor>(&mut self, executor: &Arc<E>, claimed: Claimed, runners: &mut JoinSet<()>) {
         let Claimed { run, attempt, credentials, runner, trace } = claimed;
+        let span = Span::process(Service::Worker, "tender.run", &trace).on(|| subjects::run(&run));
+        let trace = span.trace().clone();
         let (nats_url, cluster) = (self.identity.nats_url.clone(), self.identity.cluster.clone());
         let settings = HarnessSettings { nats_url, credentials, cluster, run, attempt, trace, isolated: E::ISOLATED };
         let supervisor = self.add_supervisor(Attempt::of(&settings), Some(settings.trace.clone()));
-        runners.spawn(supervisor.launch(executor.clone(), settings, runner));
+        runners.spawn(supervisor.launch(executor.clone(), settings, runner, span));
     }
 
     async fn adopt<E: Executor>(&mut self, executor: &Arc<E>, runners: &mut JoinSet<()>) {

@@ -14,6 +14,7 @@ use tender_proto::{
     run::{HarnessSettings, RunnerSpec, RunnerState},
     trace::Trace,
 };
+use tender_telemetry::Span;
 use tokio::{
     sync::Notify,
     time::{sleep, timeout},
@@ -61,7 +62,13 @@ impl Supervisor {
         self.noticed.notify_one();
     }
 
-    pub async fn launch<E: Executor>(self: Arc<Self>, executor: Arc<E>, settings: HarnessSettings, spec: RunnerSpec) {
+    pub async fn launch<E: Executor>(
+        self: Arc<Self>,
+        executor: Arc<E>,
+        settings: HarnessSettings,
+        spec: RunnerSpec,
+        span: Span,
+    ) {
         let _launched = self.launched.clone().drop_guard();
         // The claim itself says that the runner is wanted, so a quick launch needs no report.
         let unwanted = async {
@@ -70,9 +77,10 @@ impl Supervisor {
         };
         let launched = tokio::select! {
             biased;
-            launched = executor.launch(settings, spec) => launched,
+            launched = span.attempt(executor.launch(settings, spec)) => launched,
             () = unwanted => return,
         };
+        drop(span);
         match launched {
             Ok(runner) => {
                 tracing::info!(run = %self.attempt.run, "launched a runner");

@@ -53,6 +53,14 @@ pub struct GlobalStack {
 }
 
 impl GlobalStack {
+    pub fn cause(&self) -> Option<&Trace> {
+        self.cause.as_ref()
+    }
+
+    pub fn stored_status(&self) -> Option<&GlobalStackStatus> {
+        self.stored.as_ref()
+    }
+
     pub fn caused_by(&mut self, trace: &Trace) {
         self.cause = Some(trace.clone());
     }

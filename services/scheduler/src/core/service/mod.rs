@@ -96,6 +96,14 @@ impl Service {
         }
     }
 
+    pub fn cause(&self) -> Option<&Trace> {
+        self.cause.as_ref()
+    }
+
+    pub fn statuses(&self) -> impl Iterator<Item = &ServiceStatus> {
+        self.claimants.values().filter_map(|claimant| claimant.stored.as_ref())
+    }
+
     pub fn caused_by(&mut self, trace: &Trace) {
         self.cause = Some(trace.clone());
     }

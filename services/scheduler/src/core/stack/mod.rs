@@ -56,6 +56,14 @@ pub struct Stack {
 }
 
 impl Stack {
+    pub fn cause(&self) -> Option<&Trace> {
+        self.cause.as_ref()
+    }
+
+    pub fn open_runs(&self) -> impl Iterator<Item = &Run> {
+        self.runs.values().flat_map(BTreeMap::values).filter(|run| !run.phase.is_final())
+    }
+
     pub fn caused_by(&mut self, trace: &Trace) {
         self.cause = Some(trace.clone());
     }
