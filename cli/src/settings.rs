@@ -49,6 +49,8 @@ pub struct Settings {
     pub allow_plain_http: bool,
     pub webhook_secret: Option<Hidden>,
     pub separate_approver: bool,
+    pub console_url: Option<String>,
+    pub trace_url: Option<String>,
 
     pub oidc_issuer: Option<String>,
     pub oidc_client_id: Option<String>,

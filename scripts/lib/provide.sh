@@ -58,7 +58,7 @@ write_launcher() {
 #!/bin/sh
 home=\$(dirname "\$(readlink -f "\$0")")
 triplet=$(uname -m)-linux-gnu
-export LD_LIBRARY_PATH="\$home/usr/lib/\$triplet:\$home/lib/\$triplet"
+export LD_LIBRARY_PATH="\$home/usr/lib/\$triplet:\$home/lib/\$triplet:\$home/usr/lib/\$triplet/pulseaudio"
 export GIT_EXEC_PATH="\$home/usr/lib/git-core" GIT_TEMPLATE_DIR="\$home/usr/share/git-core/templates"
 export PYTHONPATH="\$home/usr/lib/python3/dist-packages"
 exec $interpreter"\$home/$3" "\$@"
@@ -81,7 +81,8 @@ unpack() {
 # link_from_package TOOL KIND PACKAGE
 link_from_package() {
   local place
-  for place in {bin,sbin,usr/bin,usr/sbin,lib/cni}/"$1"; do
+  # Debian's usr/bin/chromium is a script that names /usr, so the program behind it comes first.
+  for place in {bin,sbin,usr/lib/chromium,usr/bin,usr/sbin,lib/cni}/"$1"; do
     [[ -x $lab/packages/$3/$place ]] || continue
     if [[ $2 == apt ]]; then
       write_launcher "$1" "$lab/packages/$3" "$place"

@@ -6,6 +6,7 @@
 #![allow(clippy::expect_used, clippy::panic, clippy::unwrap_used, reason = "a broken lab should fail the test")]
 
 mod chart_repo;
+mod chromium;
 mod client;
 mod collector;
 mod compose;
@@ -30,6 +31,7 @@ pub mod tools;
 mod wait;
 
 pub use chart_repo::ChartRepo;
+pub use chromium::{Chromium, Key};
 pub use client::Client;
 pub use collector::{Collector, Span};
 pub use compose::Compose;

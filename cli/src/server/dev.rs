@@ -170,11 +170,12 @@ fn local_settings(
     given: Settings,
 ) -> Result<Settings> {
     let own = |name| args.tls.then(|| installation.path(name));
-    let address = hosts::from_here(api);
+    let api_url = format!("{}://{}", if args.tls { "https" } else { "http" }, hosts::from_here(api));
     let nats_from_afar = hosts::from_afar(nats, &args.host).map(|address| format!("tls://{address}"));
     let for_pods = nats_from_afar.clone().filter(|_| given.executor == Some(Executor::Kubernetes));
     Ok(Settings {
-        api_url: Some(format!("{}://{address}", if args.tls { "https" } else { "http" })),
+        console_url: given.console_url.clone().or(Some(api_url.clone())),
+        api_url: Some(api_url),
         ca_file: Some(installation.path(AUTHORITY)),
         tls_cert_file: own(API[0]),
         tls_key_file: own(API[1]),
@@ -238,6 +239,7 @@ async fn start(
 fn announce(installation: &Installation, api_url: &str, memory: &Memory) {
     eprintln!("Tender is ready at {api_url}. In another terminal:");
     eprintln!("  export TENDER_CONFIG={}", installation.path(CLIENT_SETTINGS).display());
+    eprintln!("The console is at {api_url}/console. Sign in with the token in that file.");
     if memory.clusters.is_empty() {
         eprintln!(
             "It has no worker yet. `--cluster HANDLE=KUBECONFIG` adds a cluster, and `--cluster HANDLE` one for stacks alone."

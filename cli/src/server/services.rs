@@ -89,6 +89,10 @@ pub async fn api(
         token,
         oidc: super::sign_in::options(settings)?,
         webhook_secret,
+        console: tender_api::ConsoleOptions {
+            url: settings.console_url.clone(),
+            trace_url: settings.trace_url.clone(),
+        },
         separate_approver: settings.separate_approver,
         issuer: issuer(settings)?,
         joining: joining::for_api(settings)?,

@@ -26,7 +26,7 @@ use crate::{Shared, Visitor, error::Error, openapi::NDJSON};
 
 pub const EVENT_STREAM: &str = "text/event-stream";
 /// Below the idle timeouts of common proxies.
-const KEEP_ALIVE: Duration = Duration::from_secs(10);
+pub const KEEP_ALIVE: Duration = Duration::from_secs(10);
 /// How far an event's own time may be ahead of the time at which NATS stored it.
 const CLOCK_GAP: SignedDuration = SignedDuration::from_mins(5);
 
@@ -34,13 +34,15 @@ const CLOCK_GAP: SignedDuration = SignedDuration::from_mins(5);
 pub struct EventLimit {
     /// End the answer after this many events. For the next page, give the last one's `sequence` as `after`.
     limit: Option<NonZeroU64>,
+    /// End the answer at the event with this `sequence`.
+    until: Option<u64>,
 }
 
 pub async fn list(
     State(api): Shared,
     Extension(visitor): Extension<Visitor>,
     Query(query): Query<EventQuery>,
-    Query(EventLimit { limit }): Query<EventLimit>,
+    Query(EventLimit { limit, until }): Query<EventLimit>,
     headers: HeaderMap,
 ) -> Result<impl IntoApiResponse, Error> {
     if visitor.identity.grants.is_empty() {
@@ -68,7 +70,8 @@ pub async fn list(
     let watch = api.store.watch_events(after);
     let left = limit.map_or(u64::MAX, NonZeroU64::get);
     let is_endless = query.follow || server_sent;
-    let feed = Feed { watch, identity: visitor.identity, query, skip, left, server_sent, quiet_until: Instant::now() };
+    let (identity, until) = (visitor.identity, until.unwrap_or(u64::MAX));
+    let feed = Feed { watch, identity, query, skip, left, until, server_sent, quiet_until: Instant::now() };
     let chunks = stream::unfold(Some(feed), async |feed| {
         let mut feed = feed?;
         let (chunk, goes_on) = feed.next().await;
@@ -93,6 +96,7 @@ struct Feed {
     skip: u64,
     /// How many more events may be given.
     left: u64,
+    until: u64,
     server_sent: bool,
     quiet_until: Instant,
 }
@@ -109,7 +113,7 @@ impl Feed {
             batch = self.watch.next() => batch,
         };
         let mut chunk = Vec::new();
-        for entry in batch.entries.iter() {
+        for entry in batch.entries.iter().take_while(|entry| entry.sequence <= self.until) {
             if !self.shows(entry) {
                 continue;
             } else if self.skip > 0 {
@@ -125,7 +129,8 @@ impl Feed {
                 return (chunk, false);
             }
         }
-        (chunk, self.query.follow || self.server_sent || !batch.caught_up)
+        let is_past = batch.entries.last().is_some_and(|last| last.sequence >= self.until);
+        (chunk, !is_past && (self.query.follow || self.server_sent || !batch.caught_up))
     }
 
     fn shows(&self, entry: &Entry) -> bool {

@@ -1,15 +1,19 @@
-//! The HTTP API: resources in, status out, and people's decisions on runs.
+//! The HTTP API: resources in, status out, and people's decisions on runs. It also serves the console.
 
 mod access;
 mod apply;
+mod approvals;
 mod audit;
 mod authentication;
+mod changes;
 mod clusters;
 mod connections;
+mod console;
 mod delete;
 mod diffs;
 mod error;
 mod events;
+mod fleet;
 mod global_stacks;
 mod limits;
 mod mirror;
@@ -48,6 +52,7 @@ use tokio_util::sync::CancellationToken;
 
 pub use crate::{
     clusters::Joining,
+    console::ConsoleOptions,
     limits::Limits,
     oidc::OidcOptions,
     routes::document,
@@ -62,6 +67,7 @@ pub struct Options {
     pub oidc: Option<OidcOptions>,
     /// Without one, webhooks are refused.
     pub webhook_secret: Option<Hidden>,
+    pub console: ConsoleOptions,
     pub issuer: Issuer,
     pub joining: Joining,
     pub limits: Limits,
@@ -93,6 +99,7 @@ struct Api {
     refusals: refusals::Refusals,
     resources: Mirror<Resource>,
     state: Mirror<tender_proto::status::State>,
+    fleet: fleet::Index,
 }
 
 type Shared = State<Arc<Api>>;
@@ -118,9 +125,11 @@ pub async fn run(
         refusals: refusals::Refusals::default(),
         resources: Mirror::new(store.clone()),
         state: Mirror::new(store.clone()),
+        fleet: fleet::Index::default(),
         store,
     });
-    let routes = routes::router(&api).layer(map_response_with_state(stop.clone(), probes::discourage_reuse));
+    let routes = console::beside(routes::router(&api), &api, options.console)?;
+    let routes = routes.layer(map_response_with_state(stop.clone(), probes::discourage_reuse));
     let routes = routes.layer(axum::middleware::from_fn(telemetry::observe));
     tracing::info!("the API listens on {}", listener.local_addr()?);
     let drained = CancellationToken::new();

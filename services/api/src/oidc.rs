@@ -1,7 +1,7 @@
 //! Sign-in with OpenID Connect. The API is the provider's client, and trades what it learns for a session.
 //!
 //! A sign-in is [`Provider::begin`] and [`Api::finish_sign_in`], joined by a sealed ticket, so any replica can finish it.
-//! The routes here pass the ticket in JSON; a browser could as well hold it in a cookie.
+//! The routes here pass the ticket in JSON; the console keeps it in a cookie.
 
 mod flows;
 mod id_token;
@@ -13,7 +13,7 @@ use std::{sync::Arc, time::Duration};
 
 use aide::axum::{ApiRouter, routing::post_with};
 use axum::{
-    Json,
+    Extension, Json,
     extract::State,
     http::{HeaderMap, StatusCode},
 };
@@ -44,6 +44,10 @@ pub struct OidcOptions {
     pub session_lifetime: Duration,
 }
 
+/// Where the provider sends the browser. It is an extension of the console's own request, so no caller can choose it.
+#[derive(Clone)]
+pub struct ReturnTo(pub String);
+
 /// Why a sign-in did not go through. No text in it holds a code, a token or a secret.
 #[derive(Debug)]
 pub enum Failure {
@@ -70,10 +74,15 @@ pub fn routes() -> ApiRouter<Arc<Api>> {
         .api_route("/v1/sign-in/finish", post_with(finish, about("finishSignIn", "Trade a sign-in for a session")))
 }
 
-async fn begin(State(api): Shared, Json(request): Json<SignInRequest>) -> Result<Json<SignInOffer>, Error> {
-    let way = match request {
-        SignInRequest::Loopback { port } => Way::Redirect(format!("http://127.0.0.1:{port}/callback")),
-        SignInRequest::Device => Way::Device,
+async fn begin(
+    State(api): Shared,
+    return_to: Option<Extension<ReturnTo>>,
+    Json(request): Json<SignInRequest>,
+) -> Result<Json<SignInOffer>, Error> {
+    let way = match (return_to, request) {
+        (Some(Extension(ReturnTo(url))), _) => Way::Redirect(url),
+        (None, SignInRequest::Loopback { port }) => Way::Redirect(format!("http://127.0.0.1:{port}/callback")),
+        (None, SignInRequest::Device) => Way::Device,
     };
     let (ticket, offer) =
         api.provider()?.begin(way).await.map_err(|failure| failure.into_error(StatusCode::BAD_GATEWAY))?;

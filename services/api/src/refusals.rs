@@ -41,6 +41,10 @@ const STOP_PATIENCE: Duration = Duration::from_secs(5);
 #[derive(Clone)]
 pub struct Reason(pub String);
 
+/// On an answer that passes on a refusal which is on record already.
+#[derive(Clone)]
+pub struct Relayed;
+
 /// Known visitors have a lane of their own, so that nothing from strangers can delay or displace their refusals.
 #[derive(Default)]
 pub struct Refusals {
@@ -69,6 +73,7 @@ pub async fn record(State(api): Shared, request: Request, next: Next) -> Respons
     let authorization = request.headers().get(header::AUTHORIZATION).cloned();
     let response = next.run(request).await;
     let verb = match response.status() {
+        _ if response.extensions().get::<Relayed>().is_some() => return response,
         StatusCode::UNAUTHORIZED => "unauthenticated",
         StatusCode::FORBIDDEN => "forbidden",
         StatusCode::NOT_FOUND if response.extensions().get::<crate::error::Withheld>().is_some() => "forbidden",

@@ -4,6 +4,7 @@ mod approval;
 mod orders;
 mod policies;
 mod progress;
+pub mod so_far;
 
 use std::{sync::Arc, time::Duration};
 
@@ -37,6 +38,10 @@ pub fn routes() -> ApiRouter<Arc<Api>> {
         .api_route(
             "/v1/rollouts/{kind}/history",
             get_with(progress::history, about("listRollouts", "List past rollouts")),
+        )
+        .api_route(
+            "/v1/rollouts/{kind}/changes",
+            get_with(so_far::changes, about("getRolloutChanges", "Show what a service's rollout has changed so far")),
         )
         .api_route("/v1/rollouts/{kind}/pause", post_with(orders::pause, about("pauseRollout", "Pause a rollout")))
         .api_route("/v1/rollouts/{kind}/resume", post_with(orders::resume, about("resumeRollout", "Resume a rollout")))

@@ -13,9 +13,9 @@ use axum::{
 };
 
 use crate::{
-    Api, apply, authentication, clusters, delete,
+    Api, apply, approvals, authentication, changes, clusters, delete,
     error::{self, Error},
-    events, global_stacks,
+    events, fleet, global_stacks,
     limits::{
         bodies,
         rates::{self, Rates},
@@ -37,6 +37,7 @@ fn authenticated() -> ApiRouter<Arc<Api>> {
         .merge(crate::tokens::routes())
         .merge(crate::sessions::routes())
         .merge(clusters::routes())
+        .merge(overview_routes())
         .api_route(
             "/v1/events",
             get_with(
@@ -91,6 +92,14 @@ pub fn router(api: &Arc<Api>) -> Router {
 /// The OpenAPI document.
 pub fn document() -> serde_json::Value {
     openapi::finish(authenticated(), public()).1
+}
+
+fn overview_routes() -> ApiRouter<Arc<Api>> {
+    let following = about_raw("followChanges", "Hear when anything may have changed", &[events::EVENT_STREAM]);
+    ApiRouter::new()
+        .api_route("/v1/fleet", get_with(fleet::map, about("getFleet", "Count services by clusters")))
+        .api_route("/v1/approvals", get_with(approvals::list, about("listApprovals", "List what waits for approval")))
+        .api_route("/v1/changes", get_with(changes::follow, following))
 }
 
 fn resource_routes() -> ApiRouter<Arc<Api>> {

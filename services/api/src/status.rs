@@ -15,6 +15,7 @@ use tender_proto::{
     run::{Phase, Run, Trigger},
     status::{PlacementState, Presence, Snapshots, State},
     subjects,
+    terraform::Outputs,
 };
 
 use crate::{Api, error::Error, runs};
@@ -61,19 +62,20 @@ impl Api {
 
     /// Why the outputs that a Cluster or a ServiceContext names cannot be used, in the scheduler's words.
     fn awaited_outputs(&self, resource: &Resource) -> Vec<String> {
-        let outputs_of = |key: &ResourceKey| {
-            let (stack, stored) =
-                (self.resources.get(&subjects::resource(key)), self.state.get(&subjects::outputs(key)));
-            let stored = match stored.as_ref().map(|stored| &stored.value) {
-                Some(State::Outputs(stored)) => Some(&**stored),
-                _ => None,
-            };
-            let stack = stack.as_ref().map(|stack| &stack.value).filter(|stack| !stack.is_tombstone());
-            stack.map_or(Ok(()), |stack| resource.reach().check(stack, key))?;
-            outputs::usable(key, stack, stored).cloned()
+        let read = |annotation: &&str| outputs::read(resource, annotation, |key| self.outputs_for(resource, key));
+        outputs::annotations(resource.key.kind).iter().filter_map(|annotation| read(annotation).err()).collect()
+    }
+
+    /// Those of the stack `key`, if `reader` may use them.
+    pub fn outputs_for(&self, reader: &Resource, key: &ResourceKey) -> Result<Outputs, String> {
+        let (stack, stored) = (self.resources.get(&subjects::resource(key)), self.state.get(&subjects::outputs(key)));
+        let stored = match stored.as_ref().map(|stored| &stored.value) {
+            Some(State::Outputs(stored)) => Some(&**stored),
+            _ => None,
         };
-        let annotations = outputs::annotations(resource.key.kind).iter();
-        annotations.filter_map(|annotation| outputs::read(resource, annotation, outputs_of).err()).collect()
+        let stack = stack.as_ref().map(|stack| &stack.value).filter(|stack| !stack.is_tombstone());
+        stack.map_or(Ok(()), |stack| reader.reach().check(stack, key))?;
+        outputs::usable(key, stack, stored).cloned()
     }
 
     fn add_suspensions(&self, resource: &Resource, status: &mut Status) {

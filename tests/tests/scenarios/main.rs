@@ -30,6 +30,7 @@ mod charts;
 mod command_line;
 mod compatibility;
 mod compose;
+mod console;
 mod controller;
 mod crashes;
 mod crds;

@@ -93,6 +93,7 @@ const ROWS: &[Row] = &[
     Row("GET /v1/render/{kind}", Over(Viewer), 200, |_| query(&format!("{APP}&cluster={HANDLE}"))),
     Row("GET /v1/rollouts/{kind}", Over(Viewer), 200, |_| query(APP)),
     Row("GET /v1/rollouts/{kind}/history", Over(Viewer), 200, |_| query(APP)),
+    Row("GET /v1/rollouts/{kind}/changes", Over(Viewer), 200, |_| query(APP)),
     Row("POST /v1/rollouts/{kind}/pause", Over(Operator), 200, |_| named("app")),
     Row("POST /v1/rollouts/{kind}/resume", Over(Operator), 200, |site| {
         site.tender().tender("rollout pause globalservice/app");
@@ -113,6 +114,12 @@ const ROWS: &[Row] = &[
     Row("POST /v1/rollouts/{kind}/approval", Over(Approver), 200, |site| {
         body(json!({"namespace": "default", "name": "gated", "digest": site.waiting_wave()}))
     }),
+    Row("GET /v1/fleet", Listed("gated"), 200, |_| query("")),
+    Row("GET /v1/approvals", Listed("network-1"), 200, |site| {
+        site.waiting_run("network");
+        query("")
+    }),
+    Row("GET /v1/changes", SignedIn, 200, |_| query("?limit=1")),
     Row("GET /v1/runs", Listed("network-1"), 200, |_| query("")),
     Row("GET /v1/runs/{id}/log", Over(Viewer), 200, |site| query(&at_gate(site, "network", "log").0)),
     Row("GET /v1/runs/{id}/plan", Over(Viewer), 200, |site| query(&at_gate(site, "network", "plan").0)),

@@ -1,0 +1,109 @@
+//! One service's row of the map.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use tender_proto::{
+    ids::ResourceKey,
+    status::PlacementState,
+    task::{Action, ServiceState},
+};
+
+use super::{Claim, columns::Layout, index::Placement};
+
+/// In order of how much attention each needs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+pub enum Health {
+    Failed,
+    /// The cluster has no working worker, so its last report may be out of date.
+    Offline,
+    Waiting,
+    Progressing,
+    Suspended,
+    Differs,
+    Healthy,
+}
+
+/// One service on the clusters of one column.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+pub struct Cell {
+    pub health: BTreeMap<Health, u32>,
+    /// How many have applied each commit or chart version.
+    pub sources: BTreeMap<String, u32>,
+    /// If the column is one cluster.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub owner: Option<ResourceKey>,
+}
+
+impl Cell {
+    pub fn worst(&self) -> Option<Health> {
+        self.health.keys().next().copied()
+    }
+}
+
+impl From<PlacementState> for Health {
+    fn from(state: PlacementState) -> Self {
+        use PlacementState::*;
+        match state {
+            Failed => Health::Failed,
+            Held | PendingApproval | Waiting | Queued => Health::Waiting,
+            Removing | Rendering | Planning | Applying => Health::Progressing,
+            Suspended => Health::Suspended,
+            Differs => Health::Differs,
+            Matches | Healthy => Health::Healthy,
+        }
+    }
+}
+
+impl Placement {
+    /// By its worker's word.
+    fn health(&self) -> Option<(&ResourceKey, Health)> {
+        let (owner, wanted, action) = self.task.as_ref()?;
+        let health = match self.report.filter(|(revision, _)| revision == wanted).map(|(_, state)| state) {
+            _ if *action == Action::Done => return None,
+            Some(ServiceState::Removed) => return None,
+            Some(ServiceState::Healthy | ServiceState::Matches) => Health::Healthy,
+            Some(ServiceState::Failed) => Health::Failed,
+            Some(ServiceState::Suspended) => Health::Suspended,
+            Some(ServiceState::Differs) => Health::Differs,
+            Some(ServiceState::Progressing) | None => Health::Progressing,
+        };
+        Some((owner, health))
+    }
+}
+
+/// The scheduler's verdict counts where a status lists the cluster, since only that knows of a render that failed.
+pub fn count(placements: &HashMap<String, Placement>, claims: &[Claim], layout: &Layout) -> Vec<Cell> {
+    let statuses = || claims.iter().filter_map(Claim::status);
+    let shown: HashSet<_> = statuses().map(|status| &status.owner).collect();
+    let mut verdicts = HashMap::new();
+    for (status, listed) in statuses().flat_map(|status| status.clusters.iter().map(move |it| (status, it))) {
+        let verdict = verdicts.entry(&listed.cluster).or_insert((listed.state, &status.owner));
+        *verdict = (*verdict).min((listed.state, &status.owner));
+    }
+    let unplaced = verdicts.keys().copied().filter(|handle| !placements.contains_key(*handle));
+    let handles: Vec<_> = match layout.places.len() < placements.len() {
+        true => layout.places.keys().collect(),
+        false => placements.keys().chain(unplaced).collect(),
+    };
+    let mut cells = vec![Cell::default(); layout.columns.len()];
+    for handle in handles {
+        let Some(&(column, is_offline)) = layout.places.get(handle) else { continue };
+        let placement = placements.get(handle);
+        let reported = placement.and_then(Placement::health).filter(|(owner, _)| shown.contains(owner));
+        let (owner, health) = match (verdicts.get(handle), reported) {
+            // A change that waits its turn leaves the cluster as well as it was.
+            (None | Some((PlacementState::Queued, _)), Some(reported)) => reported,
+            (Some(&(state, owner)), _) => (owner, state.into()),
+            (None, None) => continue,
+        };
+        let cell = &mut cells[column];
+        *cell.health.entry(if is_offline { health.min(Health::Offline) } else { health }).or_default() += 1;
+        if let Some(source) = reported.and(placement).and_then(|placement| placement.source.as_deref()) {
+            *cell.sources.entry(source.clone()).or_default() += 1;
+        }
+        cell.owner = layout.columns[column].cluster.as_ref().map(|_| owner.clone());
+    }
+    cells
+}
