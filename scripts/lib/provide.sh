@@ -52,8 +52,10 @@ link_from_path() {
 
 # write_launcher TOOL FOLDER PLACE: a Debian program looks for its libraries and helpers under /usr unless told otherwise.
 write_launcher() {
-  local interpreter=
+  local interpreter='' fonts=''
   if [[ $1 == ansible-* && -x $2/usr/bin/python3 ]]; then interpreter="\"\$home/usr/bin/python3\" "; fi
+  # Only a machine that has no fonts gets them with the package.
+  if [[ $1 == chromium && -d $2/etc/fonts ]]; then fonts="export FONTCONFIG_PATH=\"\$home/etc/fonts\" XDG_DATA_HOME=\"\$home/usr/share\""; fi
   cat >"$2/launch-$1" <<END
 #!/bin/sh
 home=\$(dirname "\$(readlink -f "\$0")")
@@ -61,6 +63,7 @@ triplet=$(uname -m)-linux-gnu
 export LD_LIBRARY_PATH="\$home/usr/lib/\$triplet:\$home/lib/\$triplet:\$home/usr/lib/\$triplet/pulseaudio"
 export GIT_EXEC_PATH="\$home/usr/lib/git-core" GIT_TEMPLATE_DIR="\$home/usr/share/git-core/templates"
 export PYTHONPATH="\$home/usr/lib/python3/dist-packages"
+$fonts
 exec $interpreter"\$home/$3" "\$@"
 END
   chmod +x "$2/launch-$1"

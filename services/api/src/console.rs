@@ -88,7 +88,8 @@ impl ConsoleOptions {
         let web = |text: &str| Url::parse(text).ok().filter(|url| ["http", "https"].contains(&url.scheme()));
         ensure!(
             self.trace_url.as_ref().is_none_or(|url| url.contains(TRACE_ID) && web(url).is_some()),
-            "the setting trace_url must be an HTTP URL with {TRACE_ID} in it, such as http://localhost:16686/trace/{TRACE_ID}"
+            "the setting trace_url must be an HTTP URL with {TRACE_ID} in it, such as \
+             http://localhost:16686/trace/{TRACE_ID}"
         );
         let mend = "the setting console_url must be an HTTP URL with no path, such as https://tender.example.com";
         self.url.as_deref().map(|url| web(url).filter(|url| url.path() == "/").context(mend)).transpose()

@@ -39,7 +39,9 @@ async fn carry_out(visit: &Visit) -> Result<String, Error> {
     let (key, verb, digest) = (visit.key()?, visit.param("do"), visit.param("digest"));
     let [from, to] = ["from", "to"].map(|name| visit.param(name).parse::<u64>().ok());
     let destroy = visit.param("destroy") == "true";
-    let body = json!({"namespace": key.namespace, "name": key.name, "digest": digest, "destroy": destroy, "from": from, "to": to});
+    let body = json!({
+        "namespace": key.namespace, "name": key.name, "digest": digest, "destroy": destroy, "from": from, "to": to,
+    });
     let done = match verb {
         "approve" => "approved",
         "reject" => "rejected",

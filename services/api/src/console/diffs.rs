@@ -12,7 +12,7 @@ use super::{
     ansi::{Painter, unturned},
     links,
     visit::{Visit, broken, run_route},
-    widgets::{clusters, counted, prose},
+    widgets::{LISTED_CLUSTERS, clusters, counted, prose},
 };
 use crate::error::Error;
 
@@ -41,7 +41,9 @@ pub fn lines(text: &str, signs: Signs) -> Markup {
     };
     html! {
         pre.diff tabindex="0" {
-            @for line in text.split_inclusive('\n') { span class=[class(line)] { (line.chars().map(unturned).collect::<String>()) } }
+            @for line in text.split_inclusive('\n') {
+                span class=[class(line)] { (line.chars().map(unturned).collect::<String>()) }
+            }
         }
     }
 }
@@ -77,16 +79,22 @@ impl Budget {
 
 pub fn groups(key: &ResourceKey, groups: &[DiffGroup]) -> Markup {
     let mut budget = Budget::new();
+    let verb = |effect| match effect {
+        Effect::Add => "Add to",
+        Effect::Change => "Change on",
+        Effect::Remove => "Remove from",
+    };
     let shown = html! {
         @for group in groups {
             @if budget.spend("").is_some() {
-                @let verb = match group.effect { Effect::Add => "Add to", Effect::Change => "Change on", Effect::Remove => "Remove from" };
                 .group {
-                    (title(key, verb, &group.clusters))
+                    (title(key, verb(group.effect), &group.clusters))
                     @if group.objects.is_empty() { p.quiet { "No object differs." } }
                     @for object in &group.objects {
                         @if let Some(text) = budget.spend(&object.diff) {
-                            details open[group.objects.len() <= OPEN_OBJECTS] { (summary(object)) (lines(text, Signs::Unified)) }
+                            details open[group.objects.len() <= OPEN_OBJECTS] {
+                                (summary(object)) (lines(text, Signs::Unified))
+                            }
                         }
                     }
                 }
@@ -97,7 +105,12 @@ pub fn groups(key: &ResourceKey, groups: &[DiffGroup]) -> Markup {
 }
 
 fn title(key: &ResourceKey, verb: &str, handles: &[String]) -> Markup {
-    html! { header { h3 { (verb) " " (counted(handles.len(), "cluster")) } (clusters(key, handles, handles.len())) } }
+    html! {
+        header { h3 { (verb) " " (counted(handles.len(), "cluster")) } (clusters(key, handles, handles.len())) }
+        @if handles.len() > LISTED_CLUSTERS {
+            details.handles { summary { "All of these clusters" } p { (handles.join(", ")) } }
+        }
+    }
 }
 
 fn summary(ObjectDiff { kind, namespace, name, effect, kept, .. }: &ObjectDiff) -> Markup {

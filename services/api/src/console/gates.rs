@@ -43,7 +43,12 @@ pub async fn of_run(visit: &Visit, stack: &ResourceKey, run: &RunStatus) -> Resu
         let evidence = match run.plan {
             Some(_) => diffs::plan(visit, id).await?,
             None => {
-                html! { .group { header { h3 { "What its steps have printed" } } pre.log tabindex="0" { (log::so_far(visit, id).await?) } } }
+                html! {
+                    .group {
+                        header { h3 { "What its steps have printed" } }
+                        pre.log tabindex="0" { (log::so_far(visit, id).await?) }
+                    }
+                }
             }
         };
         let details = html! {
@@ -78,10 +83,7 @@ async fn of_changes(visit: &Visit, key: &ResourceKey, back: &str) -> Result<Mark
         let clusters = groups.iter().map(|group| group.clusters.len()).sum();
         let details = html! {
             p { b { (counted(clusters, "cluster")) ", " (counted(groups.len(), "distinct diff")) } }
-            p.quiet {
-                "A service has no run to reject: unapproved, this goes nowhere. To drop it, revert the edit or "
-                a href=(links::about(links::UNDO, key, &[])) { "undo the rollout" } "."
-            }
+            p.quiet { "Unapproved, this goes nowhere. To be rid of it, revert the edit or undo the rollout." }
         };
         let gate = Gate { key, digest: &digest, field: ("", ""), destroys: false, subject: &subject, back };
         Ok(gate.show(visit, diffs::groups(key, &groups), details))
@@ -128,7 +130,12 @@ impl Gate<'_> {
                     (stale(visit, "This has changed, or has been decided, since it was shown."))
                     fieldset.buttons {
                         (action.button(visit, "approve", approve, class))
-                        @if key.kind.is_stack() { (action.button(visit, "reject", "Reject", "")) }
+                        @if key.kind.is_stack() {
+                            (action.button(visit, "reject", "Reject", ""))
+                        } @else {
+                            // The API has no rejection of a service's change.
+                            a.button href=(links::about(links::UNDO, key, &[])) { "Undo instead…" }
+                        }
                     }
                     @if !is_allowed { p.quiet { "Deciding needs the role approver." } }
                     p.quiet.digest { "Digest " code { (digest) } }
@@ -140,5 +147,7 @@ impl Gate<'_> {
 
 /// For a pinned element. It is hidden until the script finds that out of date.
 pub fn stale(visit: &Visit, why: &str) -> Markup {
-    html! { div role="alert" { p.stale.notice.wait hidden { span { (why) " " a href=(visit.address()) { "Look again" } } } } }
+    html! {
+        div role="alert" { p.stale.notice.wait hidden { span { (why) " " a href=(visit.address()) { "Look again" } } } }
+    }
 }

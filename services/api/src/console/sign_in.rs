@@ -37,12 +37,17 @@ fn show(visit: &Visit, failure: Option<&Error>) -> Response {
         h1 { "Sign in" }
         @if let Some(error) = failure { p.notice.bad role="alert" { span { (prose(error.message())) } } }
         @if has_provider {
-            a #provider .button.primary href=(links::to(links::PROVIDER, &next)) { "Sign in with your identity provider" }
+            a #provider .button.primary href=(links::to(links::PROVIDER, &next)) {
+                "Sign in with your identity provider"
+            }
             p.or { "or" }
         }
         form method="post" action=(links::to(links::SIGN_IN, &next)) {
             (widgets::csrf(visit))
-            label { "API token" input #token type="password" name="token" required autocomplete="off" autofocus[!has_provider]; }
+            label {
+                "API token"
+                input #token type="password" name="token" required autocomplete="off" autofocus[!has_provider];
+            }
             button.primary[!has_provider] { "Sign in" }
         }
         p.quiet { (prose("`tender token create` makes a token. The first admin's is in `client.toml`.")) }

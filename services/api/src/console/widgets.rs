@@ -19,6 +19,8 @@ use super::{
 };
 use crate::fleet::Health;
 
+pub const LISTED_CLUSTERS: usize = 12;
+
 /// A state's class in the style sheet, which gives it both a colour and a shape.
 pub trait Toned: Debug + Copy {
     fn tone(self) -> &'static str;
@@ -69,7 +71,9 @@ pub fn badge(state: impl Toned) -> Markup {
 
 pub fn tally<T: Toned>(counts: impl IntoIterator<Item = (T, u32)>) -> Markup {
     html! {
-        @for (state, count) in counts { span class={ "count " (state.tone()) } { (number(count)) " " (words(state)) } " " }
+        @for (state, count) in counts {
+            span class={ "count " (state.tone()) } { (number(count)) " " (words(state)) } " "
+        }
     }
 }
 
@@ -150,6 +154,10 @@ pub fn facts<const N: usize>(facts: [(&str, Markup); N]) -> Markup {
     }
 }
 
+pub fn columns(names: &[&str]) -> Markup {
+    html! { thead { tr { @for name in names { th scope="col" { (name) } } } } }
+}
+
 pub fn optional(value: Option<impl maud::Render>) -> Markup {
     html! { @if let Some(value) = value { (value) } }
 }
@@ -172,11 +180,14 @@ pub fn notices(status: &Status) -> Markup {
 
 /// Links to what the resource has on some clusters, of `total`.
 pub fn clusters(key: &ResourceKey, handles: &[String], total: usize) -> Markup {
-    const LISTED: usize = 12;
-    let listed = &handles[..handles.len().min(LISTED)];
+    chips(handles, total, |handle| links::on_cluster(key, handle))
+}
+
+pub fn chips(handles: &[String], total: usize, address: impl Fn(&str) -> String) -> Markup {
+    let listed = &handles[..handles.len().min(LISTED_CLUSTERS)];
     html! {
         span.chips {
-            @for handle in listed { a href=(links::on_cluster(key, handle)) { (handle) } " " }
+            @for handle in listed { a href=(address(handle)) { (handle) } " " }
             @if total > listed.len() { span.quiet { "and " (number(total - listed.len())) " more" } }
         }
     }
@@ -197,10 +208,11 @@ pub struct Action<'a> {
 impl Action<'_> {
     pub fn button(&self, visit: &Visit, verb: &str, label: &str, class: &str) -> Markup {
         let address = links::about(links::ACT, self.key, &[&[("do", verb), ("back", self.back)], self.fields].concat());
+        let why_not = (!self.is_allowed).then_some("You lack the role for this");
         html! {
             form id=(verb) method="post" action=(address) {
                 (csrf(visit))
-                button class=(class) disabled[!self.is_allowed] title=[(!self.is_allowed).then_some("You lack the role for this")] {
+                button class=(class) disabled[!self.is_allowed] title=[why_not] {
                     (label)
                 }
             }

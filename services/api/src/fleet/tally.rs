@@ -107,3 +107,41 @@ pub fn count(placements: &HashMap<String, Placement>, claims: &[Claim], layout: 
     }
     cells
 }
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use serde_json::json;
+    use tender_proto::{ids::Revision, kinds::Kind, status::State};
+    use tender_store::{Stored, Version};
+
+    use super::*;
+    use crate::fleet::{FleetQuery, Member, columns::lay_out};
+
+    #[test]
+    fn a_verdict_outranks_a_report_and_another_projects_namesake_is_left_out() {
+        let [ours, theirs] = ["shop", "bank"].map(|namespace| ResourceKey::new(Kind::GlobalService, namespace, "web"));
+        let placed = |owner: &ResourceKey, counter| Placement {
+            task: Some((Arc::new(owner.clone()), Revision { epoch: 0, counter }, Action::Apply)),
+            report: Some((Revision::default(), ServiceState::Healthy)),
+            source: Some(Arc::new(owner.namespace.clone())),
+        };
+        let placements = [("a", &ours, 0), ("b", &ours, 1), ("c", &ours, 0), ("d", &ours, 0), ("e", &theirs, 0)];
+        let placements = placements.map(|(handle, owner, counter)| (handle.into(), placed(owner, counter))).into();
+        let listed = [("c", "Failed"), ("d", "Queued"), ("f", "Queued")];
+        let status = json!({
+            "service": "web", "owner": ours, "uid": "", "observed_generation": 1, "snapshots": {}, "waiting": [],
+            "errors": [], "warnings": [], "counts": {}, "problems": [],
+            "clusters": listed.map(|(cluster, state)| json!({"cluster": cluster, "state": state})),
+        });
+        let value = State::Service(serde_json::from_value(status).unwrap());
+        let claim = Claim { owner: ours, stored: Some(Arc::new(Stored { value, version: Version::default() })) };
+        let members = "abcdef".chars().map(|handle| Member { handle: handle.into(), ..Member::default() });
+        let cells = count(&placements, &[claim], &lay_out(members.collect(), &FleetQuery::default()));
+        use Health::*;
+        let found: Vec<_> = cells.iter().map(Cell::worst).collect();
+        assert_eq!(found, [Some(Healthy), Some(Progressing), Some(Failed), Some(Healthy), None, Some(Waiting)]);
+        assert!(cells.iter().all(|cell| !cell.sources.contains_key("bank")));
+    }
+}

@@ -14,7 +14,7 @@ const RUN: &str = "/run?kind=stack&namespace=default&name=till&run=till-1";
 #[test]
 fn roles_limits_and_revocations_hold_and_no_other_site_can_press_a_button() {
     require!(Chromium::TOOLS);
-    let tender = Dev::with(&[("mgmt", None)], &["--set", "max_streams_per_actor=3"]);
+    let tender = Dev::with(&[("mgmt", None)], &["--set", "max_streams_per_actor=5"]);
     let stacks = Stacks::new(&tender, "mgmt");
     let stack = stacks.stack("till");
     let projects = ["shop", "bank"].map(|name| resource("Project", name, "")).concat();
@@ -65,7 +65,8 @@ fn roles_limits_and_revocations_hold_and_no_other_site_can_press_a_button() {
     assert_eq!(send(&tender, "GET", &log, &[("cookie", &cookie_of(&console))], "").status, 404);
 
     let streams = "const open = () => fetch('/console', {headers: {accept: 'text/event-stream'}});
-                   return open().then(open).then(open).then(last => last.text())";
+                   const hold = held => open().then(last => last.ok ? hold([last, ...held]) : last.text());
+                   return hold([])";
     assert_has(console.eval(streams).as_str().unwrap(), &["max_streams_per_actor"]);
     assert_eq!(stack.phases(&tender), [PendingApproval]);
 }

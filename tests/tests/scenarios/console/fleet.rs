@@ -10,7 +10,7 @@ use super::access::{cookie_of, send};
 use super::stand_ins::StandIns;
 use super::{Console, HOSTILE};
 use crate::assert_has;
-use crate::fixtures::rollouts::policy;
+use crate::fixtures::rollouts::{policy, progress_when};
 use crate::fixtures::services::global_service;
 use crate::fixtures::{cluster, from_git, repository};
 
@@ -130,7 +130,7 @@ fn watch_a_wave(site: &Site, console: &Console) {
     console.follow(".switch a:last-child");
     console.fill("[name=search]", "half-typed");
     site.release("storefront", "1.9.0");
-    site.tender.wait("globalservice/storefront", "pending-approval");
+    progress_when(&site.tender, "globalservice/storefront", |it| it.awaiting_approval == 84);
     assert_has(&console.shows(".map tr:last-child", "×20"), &["×84", "pending approval"]);
     assert_eq!(console.eval("return document.activeElement.value"), "half-typed");
     assert_eq!(console.each(".map a[title='storefront on us-east: 1 at A, 12 at B']", "it.textContent"), ["A B"]);

@@ -5,7 +5,7 @@ use tender_tests::{Chromium, Kubernetes, eventually_eq};
 use super::Console;
 use crate::assert_has;
 use crate::fixtures::fleet::Fleet;
-use crate::fixtures::rollouts::{canary, policy, progress};
+use crate::fixtures::rollouts::{canary, policy, progress, progress_when};
 use crate::fixtures::services::config_map;
 
 const APP: &str = "globalservice/app";
@@ -27,9 +27,11 @@ fn a_person_approves_pauses_resumes_and_undoes_a_rollout_and_finds_an_error() {
     fleet.deploy("app");
     tender.apply(&policy(&format!("waves: [{}, {{name: production, approval: true}}]", canary("view-canary"))));
     let console = Console::of(tender);
-    console.follow(".map tbody th a");
+    console.inspect("small-fleet");
 
     commit("v2");
+    progress_when(tender, APP, |it| it.awaiting_approval == 2);
+    console.follow(".map tbody th a");
     let gate = console.shows("#gate", "wave production of rollout 2");
     assert_has(&gate, &["Change on 2 clusters", "-  value: v1", "+  value: v2", "password"]);
     assert_has(&console.shows("#changes", "Change on 1 cluster"), &["view-canary", "+  value: v2"]);
@@ -45,7 +47,7 @@ fn a_person_approves_pauses_resumes_and_undoes_a_rollout_and_finds_an_error() {
     // The diff that was shown stays, and approves no other.
     commit("v3");
     has(["v1", "v1", "v3"]);
-    tender.wait(APP, "pending-approval");
+    progress_when(tender, APP, |it| it.number == 3 && it.awaiting_approval == 2);
     assert_has(&console.shows("#gate", "This has changed"), &["value: v2"]);
     console.shows("#changes", "value: v3");
     console.approve_anyway();
@@ -73,6 +75,7 @@ fn a_person_approves_pauses_resumes_and_undoes_a_rollout_and_finds_an_error() {
     fleet.repo.remove("broken/bad.yaml.liquid");
     fleet.ready("broken");
     tender.apply(&fleet.service_with("broken", "handle: view-a", ""));
+    progress_when(tender, "globalservice/broken", |it| it.guarded == 2);
     console.visit("/inbox");
     console.shows("#entries", "Deletion guard, 2 clusters");
     console.shows("#gate", "Remove from 2 clusters");

@@ -14,10 +14,10 @@ const PASSWORD: &str = "quince-7f3a9c-marmalade";
 #[test]
 fn a_person_approves_a_run_and_watches_its_log_arrive() {
     require!(Chromium::TOOLS, &["terraform"]);
-    let tender = Dev::with(&[("mgmt", None)], &["--set", "trace_url=http://127.0.0.1:16686/trace/{trace_id}"]);
+    let mut tender = Dev::with(&[("mgmt", None)], &["--set", "trace_url=http://127.0.0.1:16686/trace/{trace_id}"]);
     assert_has(&tender.log(), &[&format!("{}/console", tender.api_url())]);
     let (stacks, console) = (Stacks::new(&tender, "mgmt"), Console::of(&tender));
-    approve_and_watch(&tender, &stacks, &console);
+    approve_and_watch(&mut tender, &stacks, &console);
     read_a_long_log(&tender, &console);
     decide_on_plans(&tender, &stacks, &console);
     decide_on_a_global_stack(&tender, &console);
@@ -41,7 +41,7 @@ fn a_person_approves_a_run_and_watches_its_log_arrive() {
     );
 }
 
-fn approve_and_watch(tender: &Dev, stacks: &Stacks, console: &Console) {
+fn approve_and_watch(tender: &mut Dev, stacks: &Stacks, console: &Console) {
     let stack = stacks.stack("script");
     let hold = stack.hold("apply");
     console.visit("/inbox");
@@ -68,6 +68,10 @@ fn approve_and_watch(tender: &Dev, stacks: &Stacks, console: &Console) {
     assert_has(&console.shows("#log", "the password is"), &[HOSTILE]);
     console.inspect("run");
 
+    // The page and the log go on where they were, in the same session.
+    tender.stop();
+    console.shows("#connection", "Reconnecting");
+    tender.restart();
     hold.release();
     console.shows("#heading", "successful");
     let log = console.shows("#log[data-state=ended]", "apply ends");
@@ -120,11 +124,17 @@ fn decide_on_plans(tender: &Dev, stacks: &Stacks, console: &Console) {
     console.shows("#receipt", "Run network-2 rejected");
     assert_eq!(stack.phases(tender), [Cancelled, Cancelled]);
 
-    tender.tender("run stack/network");
-    console.follow("#heading a[href*='/stack?']");
-    console.shows("#runs", "pending approval");
-    console.follow("#runs a");
-    console.shows("#gate", "Approve run network-3?");
+    let run_again = |name: &str| {
+        tender.tender("run stack/network");
+        console.follow("#heading a[href*='/stack?']");
+        console.shows("#runs tbody tr:first-child", &format!("{name}\tpending approval"));
+        console.follow("#runs a");
+        console.shows("#gate", &format!("Approve run {name}?"));
+    };
+    run_again("network-3");
+    console.follow("#cancel button");
+    console.shows("#heading", "cancelled");
+    run_again("network-4");
     console.inspect("run-gate");
     console.follow("#approve button");
     console.shows("#log", "Apply complete! Resources: 2 added");

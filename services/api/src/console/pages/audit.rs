@@ -13,7 +13,7 @@ use crate::{
         layout::Page,
         links,
         visit::{Visit, broken},
-        widgets::{heading, number, prose, source},
+        widgets::{columns, heading, number, prose, source},
     },
     error::Error,
 };
@@ -67,13 +67,15 @@ async fn table(visit: &Visit, mut until: u64) -> Result<Markup, Error> {
     Ok(html! {
         #scroller .scroller {
             table.list {
-                thead { tr { @for name in ["Time (UTC)", "Event", "Resource", "Actor", "Revision", "Message", "Trace"] { th { (name) } } } }
+                (columns(&["Time (UTC)", "Event", "Resource", "Actor", "Revision", "Message", "Trace"]))
                 tbody { @for event in &events { (row(event, visit.console.trace_url.as_deref())) } }
             }
         }
         @if events.is_empty() { p.empty { "No event matches" @if until > 0 { " in this stretch of the trail" } "." } }
         @if until > 0 {
-            p #earlier .empty { a.button href=(filtered(visit, links::AUDIT, &[("until", &until.to_string())])) { "Earlier events" } }
+            p #earlier .empty {
+                a.button href=(filtered(visit, links::AUDIT, &[("until", &until.to_string())])) { "Earlier events" }
+            }
         }
     })
 }
@@ -96,11 +98,15 @@ fn row(event: &CloudEvent, trace_url: Option<&str>) -> Markup {
     let (CloudEvent { data, subject, .. }, trace) = (event, event.traceparent.id());
     let (start, rest) = data.message.split_at(data.message.floor_char_boundary(MESSAGE_BYTES));
     let is_refusal = event.event_type.starts_with("dev.tender.request.");
+    // The event's type has the kind already.
+    let name = subject.split_once(' ').filter(|_| !is_refusal).map_or(subject.as_str(), |(_, name)| name);
     html! {
         tr id={ "event-" (event.sequence) } {
-            td.tight { time datetime=(event.time) title={ "Event " (event.sequence) } { (event.time.strftime("%F %T")) } }
+            td.tight {
+                time datetime=(event.time) title={ "Event " (event.sequence) } { (event.time.strftime("%F %T")) }
+            }
             td.tight { b.count[is_refusal].bad[is_refusal] { (event.event_type.trim_start_matches("dev.tender.")) } }
-            td { a href=(links::to(links::AUDIT, &[("resource", subject)])) { (subject) } }
+            td.resource { a href=(links::to(links::AUDIT, &[("resource", subject)])) title=(subject) { (name) } }
             td { (data.actor) }
             td { (source(&data.revision)) }
             td.message {
@@ -110,7 +116,9 @@ fn row(event: &CloudEvent, trace_url: Option<&str>) -> Markup {
             }
             td.tight {
                 @match trace_url.filter(|_| trace.bytes().all(|byte| byte.is_ascii_hexdigit())) {
-                    Some(url) => a.trace href=(url.replace(TRACE_ID, trace)) rel="noreferrer" title=(trace) { code { (trace.get(..8).unwrap_or(trace)) } },
+                    Some(url) => a.trace href=(url.replace(TRACE_ID, trace)) rel="noreferrer" title=(trace) {
+                        code { (trace.get(..8).unwrap_or(trace)) }
+                    },
                     None => code.trace { (trace) },
                 }
             }

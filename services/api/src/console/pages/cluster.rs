@@ -9,7 +9,7 @@ use crate::{
         layout::Page,
         links,
         visit::Visit,
-        widgets::{age, badge, counted, facts, heading, id, notices, optional, source},
+        widgets::{age, badge, columns, counted, facts, heading, id, notices, optional, source},
     },
     error::Error,
     fleet::{FleetMap, Health, Member},
@@ -24,7 +24,9 @@ pub async fn page(visit: &Visit) -> Result<Page, Error> {
         Some(key) => Some(visit.resource(key, &[]).await?.status),
         None => None,
     };
-    let state = html! { @if cluster.offline { (badge(Health::Offline)) } @else if let Some(status) = &status { (badge(status.state)) } };
+    let state = html! {
+        @if cluster.offline { (badge(Health::Offline)) } @else if let Some(status) = &status { (badge(status.state)) }
+    };
     let trail = html! { @if let Some(key) = &cluster.resource { a.button href=(links::trail(key)) { "Events" } } };
     let content = html! {
         (heading(html! { a href=(links::FLEET) { "Fleet" } " / Cluster" }, handle, state, trail))
@@ -33,7 +35,7 @@ pub async fn page(visit: &Visit) -> Result<Page, Error> {
             h2 { "Services" }
             .card.scroller {
                 table.list {
-                    thead { tr { th { "Service" } th { "State here" } th { "Applied" } th { "Resource" } th { "Rollout" } } }
+                    (columns(&["Service", "State here", "Applied", "Resource", "Rollout"]))
                     tbody {
                         @for (row, cell) in fleet.rows.iter().filter_map(|row| Some((row, row.cells.first()?))) {
                             @if let (Some(owner), Some(health)) = (&cell.owner, cell.worst()) {
@@ -50,7 +52,11 @@ pub async fn page(visit: &Visit) -> Result<Page, Error> {
                 }
                 @if fleet.rows.is_empty() { p.empty { "No service is on this cluster." } }
                 @if fleet.more_rows > 0 {
-                    p.empty { a href=(links::to(links::FLEET, &[("from", handle), ("to", handle)])) { "Filter by name" } " for " (counted(fleet.more_rows, "more service")) "." }
+                    p.empty {
+                        a href=(links::to(links::FLEET, &[("from", handle), ("to", handle)])) {
+                            "Filter by name"
+                        } " for " (counted(fleet.more_rows, "more service")) "."
+                    }
                 }
             }
         }
@@ -72,7 +78,9 @@ fn about(cluster: &Member, status: &Status) -> Markup {
             "Tags",
             html! {
                 @if !cluster.tags.is_empty() {
-                    span.chips { @for tag in tags { a href=(links::to(links::FLEET, &[("tags", &tag)])) { (tag) } " " } }
+                    span.chips {
+                        @for tag in tags { a href=(links::to(links::FLEET, &[("tags", &tag)])) { (tag) } " " }
+                    }
                 }
             },
         ),

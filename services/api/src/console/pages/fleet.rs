@@ -9,7 +9,7 @@ use crate::{
         layout::Page,
         links,
         visit::Visit,
-        widgets::{clusters, counted, heading, id, number, prose},
+        widgets::{chips, clusters, counted, heading, id, number, prose},
     },
     error::Error,
     fleet::{FleetMap, FleetQuery, FleetRow, Health},
@@ -26,7 +26,8 @@ pub async fn page(visit: &Visit) -> Result<Page, Error> {
     let switch = html! {
         nav.switch aria-label="Colour by" {
             @for (choice, name) in [(Colouring::Health, "Health"), (Colouring::Revision, "Revision")] {
-                a href=(map::address(links::FLEET, &query, choice)) aria-current=[(choice == colouring).then_some("true")] { (name) }
+                @let current = (choice == colouring).then_some("true");
+                a href=(map::address(links::FLEET, &query, choice)) aria-current=[current] { (name) }
             }
         }
     };
@@ -59,7 +60,9 @@ fn narrowings(query: &FleetQuery, colouring: Colouring) -> Markup {
     html! {
         span.chips {
             @for (name, wider) in all {
-                a href=(map::address(links::FLEET, &wider, colouring)) aria-label={ "Remove the filter " (name) } { (name) " ×" }
+                a href=(map::address(links::FLEET, &wider, colouring)) aria-label={ "Remove the filter " (name) } {
+                    (name) " ×"
+                }
             }
         }
     }
@@ -83,7 +86,10 @@ fn totals(fleet: &FleetMap, waiting: usize) -> Markup {
     html! {
         dl #totals {
             @for (name, count, tone) in totals {
-                .card { dt { (name) } dd class=[(count > 0 && !tone.is_empty()).then(|| format!("count {tone}"))] { (number(count)) } }
+                .card {
+                    dt { (name) }
+                    dd class=[(count > 0 && !tone.is_empty()).then(|| format!("count {tone}"))] { (number(count)) }
+                }
             }
         }
     }
@@ -122,33 +128,31 @@ fn attention(fleet: &FleetMap) -> Markup {
                 ul.card.rows {
                     @for row in troubled {
                         li id=(id(&("trouble", &row.service))) {
-                            span.count.bad { b { (row.service) } }
+                            span.count.bad {
+                                a href=[row.owners.first().map(|owner| links::about(links::ROLLOUT, owner, &[]))] {
+                                    b { (row.service) }
+                                }
+                            }
                             div {
                                 @for error in &row.errors { p.message { (prose(error)) } }
                                 @for problem in &row.problems {
                                     p.message { (prose(&problem.message)) }
                                     @match &row.owners[..] {
                                         [owner] => (clusters(owner, &problem.clusters, problem.count as usize)),
-                                        _ => (handles(&problem.clusters, problem.count as usize)),
+                                        _ => (chips(&problem.clusters, problem.count as usize, links::cluster)),
                                     }
                                 }
                             }
                         }
                     }
                     @if offline > 0 {
-                        li #offline { span.count.off { b { (counted(offline, "cluster")) " offline" } } (handles(&fleet.offline, offline)) }
+                        li #offline {
+                            span.count.off { b { (counted(offline, "cluster")) " offline" } }
+                            (chips(&fleet.offline, offline, links::cluster))
+                        }
                     }
                 }
             }
-        }
-    }
-}
-
-fn handles(listed: &[String], total: usize) -> Markup {
-    html! {
-        span.chips {
-            @for handle in listed { a href=(links::cluster(handle)) { (handle) } " " }
-            @if total > listed.len() { span.quiet { "and " (number(total - listed.len())) " more" } }
         }
     }
 }

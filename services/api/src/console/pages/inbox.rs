@@ -35,8 +35,14 @@ pub async fn page(visit: &Visit) -> Result<Page, Error> {
         #inbox {
             nav #entries .card aria-label="What waits" {
                 @if waiting.is_empty() { p.empty { "Nothing waits for approval." } }
-                ul { @for one in waiting.iter().take(LISTED) { (entry(one, open.is_some_and(|open| std::ptr::eq(open, one)))) } }
-                @if waiting.len() > LISTED { p.empty { (number(waiting.len() - LISTED)) " more follow as these are decided." } }
+                ul {
+                    @for one in waiting.iter().take(LISTED) {
+                        (entry(one, open.is_some_and(|open| std::ptr::eq(open, one))))
+                    }
+                }
+                @if waiting.len() > LISTED {
+                    p.empty { (number(waiting.len() - LISTED)) " more follow as these are decided." }
+                }
             }
             (gate)
             @if open.is_none() && !waiting.is_empty() { p #gone .empty { "That one waits no longer. Choose another." } }

@@ -10,11 +10,13 @@ use crate::{
         links,
         widgets::{Toned, badge, bar, counted, id, number, source, words},
     },
-    fleet::{Cell, Column, FleetMap, FleetQuery, FleetRow, Health},
+    fleet::{Cell, Column, FleetMap, FleetQuery, FleetRow, Health, Member},
 };
 
 /// The letter and the class of each of a row's revisions. The last stands for all the rest.
 const REVISIONS: [(&str, &str); 5] = [("A", "r0"), ("B", "r1"), ("C", "r2"), ("D", "r3"), ("E", "r4")];
+
+const MOST_LEVEL_HEADERS: usize = 8;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Colouring {
@@ -39,7 +41,7 @@ pub fn table(fleet: &FleetMap, colouring: Colouring) -> Markup {
     let is_single = fleet.columns.iter().all(|column| column.cluster.is_some());
     html! {
         #scroller .scroller {
-            table.map.single[is_single] {
+            table.map.single[is_single].upright[is_single && fleet.columns.len() > MOST_LEVEL_HEADERS] {
                 thead {
                     tr {
                         th scope="col" { "Service" }
@@ -74,7 +76,9 @@ fn header(column: &Column, colouring: Colouring) -> Markup {
     html! {
         th.column id=(id(&("column", &column.label))) scope="col" {
             @match &column.cluster {
-                Some(cluster) => a.count[cluster.offline].off[cluster.offline] href=(links::cluster(&cluster.handle)) { (column.label) },
+                Some(Member { handle, offline, .. }) => {
+                    a.count[*offline].off[*offline] href=(links::cluster(handle)) title=(handle) { (handle) }
+                }
                 None => {
                     a href=(address(links::FLEET, &column.query, colouring)) title=(column.label) { (column.label) }
                     small { (counted(column.clusters, "cluster")) }
@@ -85,7 +89,7 @@ fn header(column: &Column, colouring: Colouring) -> Markup {
 }
 
 fn row(row: &FleetRow, columns: &[Column], colouring: Colouring) -> Markup {
-    let revisions = Revisions::of(row);
+    let revisions = (colouring == Colouring::Revision).then(|| Revisions::of(row));
     let health = || row.cells.iter().flat_map(|cell| &cell.health);
     let healthy: u32 = health().filter(|(it, _)| **it == Health::Healthy).map(|(_, count)| count).sum();
     let first = row.cells.iter().position(|cell| !cell.health.is_empty());
@@ -98,13 +102,22 @@ fn row(row: &FleetRow, columns: &[Column], colouring: Colouring) -> Markup {
                 }
             }
             @for (at, (one, column)) in row.cells.iter().zip(columns).enumerate() {
-                td.cell { (cell(row, one, column, (colouring == Colouring::Revision).then_some(&revisions), first == Some(at))) }
+                td.cell { (cell(row, one, column, revisions.as_ref(), first == Some(at))) }
             }
             td.sum {
-                @if colouring == Colouring::Revision { (revisions.legend()) }
-                @else { (number(healthy)) span.quiet { " of " (number(health().map(|(_, count)| count).sum::<u32>())) } }
+                @if let Some(revisions) = &revisions {
+                    (revisions.legend())
+                } @else {
+                    (number(healthy)) span.quiet { " of " (number(health().map(|(_, count)| count).sum::<u32>())) }
+                }
             }
-            td { @if !row.errors.is_empty() { span.badge.bad { "error" } } @else if let Some(it) = &row.rollout { (standing(it)) } }
+            td {
+                @if !row.errors.is_empty() {
+                    span.badge.bad { "error" }
+                } @else if let Some(it) = &row.rollout {
+                    (standing(it))
+                }
+            }
         }
     }
 }
@@ -177,7 +190,9 @@ impl<'a> Revisions<'a> {
     fn legend(&self) -> Markup {
         html! {
             @for ((text, count), (letter, class)) in self.0.iter().zip(REVISIONS) {
-                span.revision { b class=(class) { (letter) } " " (source(text)) span.quiet { " ×" (number(count)) } } " "
+                span.revision {
+                    b class=(class) { (letter) } " " (source(text)) span.quiet { " ×" (number(count)) }
+                } " "
             }
             @if self.0.len() > REVISIONS.len() { span.quiet { "and " (self.0.len() - REVISIONS.len()) " more as E" } }
         }

@@ -36,7 +36,9 @@ pub async fn page(visit: &Visit) -> Result<Page, Error> {
     };
     let content = html! {
         (heading(above, &title, optional(row.map(|row| badge(row.state))), buttons))
-        @if let Some(why) = &status.unselected { p #unselected .notice.idle { span { "It does not go here: " (prose(why)) } } }
+        @if let Some(why) = &status.unselected {
+            p #unselected .notice.idle { span { "It does not go here: " (prose(why)) } }
+        }
         @if let Some(ClusterRow { state, message: Some(message), .. }) = row {
             p #message class={ "notice " (PlacementState::tone(*state)) } { span.message { (prose(message)) } }
         }
@@ -50,7 +52,9 @@ pub async fn page(visit: &Visit) -> Result<Page, Error> {
                     tbody { @for one in status.components.iter().take(LISTED_OBJECTS) { (object(one)) } }
                 }
                 @if status.components.is_empty() { p.empty { "Its worker has reported no object." } }
-                @if status.components.len() > LISTED_OBJECTS { p.empty { (prose("`tender describe --cluster` lists the rest.")) } }
+                @if status.components.len() > LISTED_OBJECTS {
+                    p.empty { (prose("`tender describe --cluster` lists the rest.")) }
+                }
             }
         }
     };
@@ -59,7 +63,9 @@ pub async fn page(visit: &Visit) -> Result<Page, Error> {
 
 fn revisions(row: &ClusterRow) -> Markup {
     let revision = |number: Option<u64>, text: &Option<String>| {
-        html! { @if let Some(number) = number { "revision " (number) " " (source(text.as_deref().unwrap_or_default())) } }
+        html! {
+            @if let Some(number) = number { "revision " (number) " " (source(text.as_deref().unwrap_or_default())) }
+        }
     };
     facts([
         ("Wanted", revision(row.wanted_revision, &row.wanted_source)),

@@ -17,8 +17,8 @@ use crate::{
         links,
         visit::{Visit, rollout_route},
         widgets::{
-            Action, Toned, age, badge, bar, clusters, facts, heading, id, notices, optional, prose, source, tally,
-            words,
+            Action, Toned, age, badge, bar, clusters, columns, facts, heading, id, notices, optional, prose, source,
+            tally, words,
         },
     },
     error::Error,
@@ -46,8 +46,9 @@ pub async fn page(visit: &Visit) -> Result<Page, Error> {
         if key.kind == Kind::GlobalStack { (links::STACKS, "Stacks") } else { (links::FLEET, "Fleet") };
     let current = history.items.iter().find(|row| row.number == progress.number);
     let state = html! { (badge(status.state)) @if progress.paused_by.is_some() { span.badge.held { "paused" } } };
+    let above = html! { a href=(section) { (parent) } " / " (key) };
     let content = html! {
-        (heading(html! { a href=(section) { (parent) } " / " (key) }, &key.name, state, buttons(visit, &key, &progress)))
+        (heading(above, &key.name, state, buttons(visit, &key, &progress)))
         @if let Some(message) = &progress.message { p #message .notice.bad { span { (prose(message)) } } }
         (notices(&status))
         (facts([
@@ -80,7 +81,9 @@ fn buttons(visit: &Visit, key: &ResourceKey, progress: &Progress) -> Markup {
     html! {
         @if let Some(label) = resume { div id=(id(&label)) { (action.button(visit, "resume", label, "primary")) } }
         @if progress.paused_by.is_none() { (action.button(visit, "pause", "Pause", "")) }
-        @if key.kind.is_service() && progress.number > 1 { a #to-undo .button href=(links::about(links::UNDO, key, &[])) { "Undo…" } }
+        @if key.kind.is_service() && progress.number > 1 {
+            a #to-undo .button href=(links::about(links::UNDO, key, &[])) { "Undo…" }
+        }
         a #events .button href=(links::trail(key)) { "Events" }
     }
 }
@@ -88,7 +91,7 @@ fn buttons(visit: &Visit, key: &ResourceKey, progress: &Progress) -> Markup {
 fn wave(key: &ResourceKey, wave: &WaveProgress) -> Markup {
     html! {
         li.card id=(id(&("wave", &wave.name))) {
-            header { h3 { @if wave.name.is_empty() { "All clusters" } @else { (wave.name) } } (badge(wave.phase)) }
+            header { h3 { (wave.name) } (badge(wave.phase)) }
             (bar(wave.counts.iter().map(|(state, count)| (state.tone(), *count))))
             @if let Some(end) = wave.soak_ends { p.quiet { "Its soak ends " (age(end)) } }
             @if wave.counts.is_empty() { p.quiet { "No cluster" } }
@@ -109,7 +112,10 @@ fn problems(key: &ResourceKey, status: &Status) -> Markup {
                     @for problem in &status.problems {
                         li id=(id(&(problem.state, &problem.message))) {
                             span { (tally([(problem.state, problem.count)])) }
-                            div { p.message { (prose(&problem.message)) } (clusters(key, &problem.clusters, problem.count as usize)) }
+                            div {
+                                p.message { (prose(&problem.message)) }
+                                (clusters(key, &problem.clusters, problem.count as usize))
+                            }
                         }
                     }
                 }
@@ -146,7 +152,7 @@ fn past(key: &ResourceKey, history: &[RolloutRow]) -> Markup {
             h2 { "History" }
             .card.scroller {
                 table.list {
-                    thead { tr { @for name in ["Rollout", "Phase", "Cause", "Source", "By", "Started", "Message", ""] { th { (name) } } } }
+                    (columns(&["Rollout", "Phase", "Cause", "Source", "By", "Started", "Message", ""]))
                     tbody {
                         @for (at, row) in history.iter().rev().enumerate() {
                             tr id={ "rollout-" (row.number) } {
@@ -159,7 +165,8 @@ fn past(key: &ResourceKey, history: &[RolloutRow]) -> Markup {
                                 td { (prose(row.message.as_deref().unwrap_or_default())) }
                                 td {
                                     @if at > 0 && key.kind.is_service() {
-                                        a href=(links::about(links::UNDO, key, &[("to", &row.number.to_string())])) { "Put back…" }
+                                        @let to = row.number.to_string();
+                                        a href=(links::about(links::UNDO, key, &[("to", &to)])) { "Put back…" }
                                     }
                                 }
                             }

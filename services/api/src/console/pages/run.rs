@@ -34,18 +34,24 @@ pub async fn page(visit: &Visit) -> Result<Page, Error> {
         Some(plan) => Some(visit.remember("plan", (id, plan), diffs::plan(visit, id)).await?),
         None => None,
     };
-    let above = html! { a href=(links::STACKS) { "Stacks" } " / " a href=(links::about(links::STACK, &stack, &[])) { (stack.path()) } };
+    let above = html! {
+        a href=(links::STACKS) { "Stacks" } " / " a href=(links::about(links::STACK, &stack, &[])) { (stack.path()) }
+    };
     let is_allowed = visit.may(Role::Operator, &stack);
+    let action = Action { key: &stack, back: visit.address(), fields: &[("id", id)], is_allowed };
+    let path = format!("{}/{}", stack.namespace, run.name);
     let buttons = html! {
         @if !run.phase.is_final() {
-            (Action { key: &stack, back: visit.address(), fields: &[("id", id)], is_allowed }.button(visit, "cancel", "Cancel the run", ""))
+            (action.button(visit, "cancel", "Cancel the run", ""))
         }
-        a #events .button href=(links::to(links::AUDIT, &[("resource", &format!("{}/{}", stack.namespace, run.name))])) { "Events" }
+        a #events .button href=(links::to(links::AUDIT, &[("resource", &path)])) { "Events" }
     };
     let content = html! {
         (heading(above, &run.name, badge(run.phase), buttons))
         #notices {
-            @if let Some(message) = &run.message { p class={ "notice " (run.phase.tone()) } { span { (prose(message)) } } }
+            @if let Some(message) = &run.message {
+                p class={ "notice " (run.phase.tone()) } { span { (prose(message)) } }
+            }
             @for warning in &run.warnings { p.notice.odd { span { "Warning: " (prose(warning)) } } }
         }
         (facts([
@@ -61,7 +67,8 @@ pub async fn page(visit: &Visit) -> Result<Page, Error> {
         (gate)
         section #output {
             header { h2 { "Log" } a href=(links::to(links::TEXT, &[("id", id)])) { "Download" } }
-            pre #log .log tabindex="0" role="log" aria-live="off" aria-label="Log" data-own data-log=(links::to(links::LOG, &[("id", id)])) {}
+            pre #log .log tabindex="0" role="log" aria-live="off" aria-label="Log"
+                data-own data-log=(links::to(links::LOG, &[("id", id)])) {}
         }
         @if let Some(plan) = plan { section #plan { h2 { "Plan" } (plan) } }
     };

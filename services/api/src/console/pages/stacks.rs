@@ -13,7 +13,7 @@ use crate::{
         layout::Page,
         links,
         visit::Visit,
-        widgets::{age, badge, facts, heading, id, notices, optional, prose, source, tally, words},
+        widgets::{age, badge, columns, facts, heading, id, notices, optional, prose, source, tally, words},
     },
     error::Error,
 };
@@ -46,9 +46,10 @@ pub async fn list(visit: &Visit) -> Result<Page, Error> {
         }
         section #stacks .card.scroller {
             table.list {
-                thead { tr { @for name in ["Stack", "State", "Newest run", "Plan", "Runs on", "Commit", "Started"] { th { (name) } } } }
+                (columns(&["Stack", "State", "Newest run", "Plan", "Runs on", "Commit", "Started"]))
                 tbody {
-                    @for (key, status) in stacks.items.iter().map(|it| (key(Kind::InfrastructureStack, it), &it.status)) {
+                    @for stack in &stacks.items {
+                        @let (key, status) = (key(Kind::InfrastructureStack, stack), &stack.status);
                         tr id=(id(&key)) {
                             th scope="row" { a href=(links::about(links::STACK, &key, &[])) { (key.path()) } }
                             td { (badge(status.state)) }
@@ -67,7 +68,9 @@ pub async fn list(visit: &Visit) -> Result<Page, Error> {
             }
             @if stacks.items.is_empty() { p.empty { (prose("No stack is here. `tender apply` adds one.")) } }
         }
-        @if let Some(next) = &stacks.next { a #more .button href=(links::to(links::STACKS, &[("continue", next)])) { "More stacks" } }
+        @if let Some(next) = &stacks.next {
+            a #more .button href=(links::to(links::STACKS, &[("continue", next)])) { "More stacks" }
+        }
     };
     Ok(Page::new(links::STACKS, "Stacks", content))
 }
@@ -95,7 +98,7 @@ pub async fn one(visit: &Visit) -> Result<Page, Error> {
             h2 { "Runs" }
             .card.scroller {
                 table.list {
-                    thead { tr { @for name in ["Run", "Phase", "Plan", "Trigger", "Commit", "Started", "Message"] { th { (name) } } } }
+                    (columns(&["Run", "Phase", "Plan", "Trigger", "Commit", "Started", "Message"]))
                     tbody { @for run in runs.items.iter().rev().take(LISTED_RUNS) { (row(&key, &run.status)) } }
                 }
                 @if runs.items.is_empty() { p.empty { "It has had no run." } }
@@ -106,7 +109,11 @@ pub async fn one(visit: &Visit) -> Result<Page, Error> {
             section #outputs {
                 h2 { "Outputs" }
                 .card.scroller {
-                    table.list { @for (name, value) in &status.outputs { tr { th scope="row" { (name) } td.wide { code { (as_text(value)) } } } } }
+                    table.list {
+                        @for (name, value) in &status.outputs {
+                            tr { th scope="row" { (name) } td { code { (as_text(value)) } } }
+                        }
+                    }
                 }
             }
         }

@@ -37,11 +37,15 @@ pub async fn page(visit: &Visit) -> Result<Page, Error> {
                 }
             }
             @if !to.good {
-                p.notice.odd { span { "Rollout " (to.number) " never proved good. Each cluster gets what it had when that ended." } }
+                p.notice.odd {
+                    span { "Rollout " (to.number) " never proved good. Each cluster gets what it had when that ended." }
+                }
             }
-            p.quiet { "An undo passes no wave and no gate. It holds until the source changes, or somebody ends it." }
+            p.quiet { "It waits for no wave and no approval, and holds until the source changes or somebody ends it." }
             (stale(visit, "Another rollout has begun since this was shown."))
-            fieldset.buttons { (action.button(visit, "undo", "Undo", "danger")) a.button href=(back) { "Keep it as it is" } }
+            fieldset.buttons {
+                (action.button(visit, "undo", "Undo", "danger")) a.button href=(back) { "Keep it as it is" }
+            }
         }
     };
     Ok(Page::new(links::FLEET, title, content))
