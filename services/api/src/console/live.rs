@@ -1,6 +1,6 @@
 //! A page's address gives the page, or to an `EventSource` each new version of it.
 
-use std::{collections::HashMap, convert::Infallible, sync::Arc};
+use std::{collections::HashMap, convert::Infallible, sync::Arc, time::Duration};
 
 use axum::{
     body::{Body, BodyDataStream},
@@ -26,6 +26,9 @@ pub type Render = for<'a> fn(&'a Visit) -> BoxFuture<'a, Result<Page, Error>>;
 
 /// A page rests this many times as long as it took to make, so that a costly one cannot keep the API busy.
 const REST: u32 = 4;
+/// Through a longer rest it goes on reading nudges, so that it ends when they do.
+const LONGEST_SLEEP: Duration = Duration::from_secs(2);
+const LONGEST_BACKOFF: Duration = Duration::from_mins(10);
 const SIGNED_OUT: &str = "event: signed-out\ndata:\n\n";
 pub const QUIET: &str = ":\n\n";
 
@@ -61,7 +64,8 @@ async fn follow(visit: Visit, render: Render) -> Response {
         Err(error) if error.status() == StatusCode::UNAUTHORIZED => return events(stream::iter([SIGNED_OUT.into()])),
         Err(error) => return layout::refusal(&visit, &error),
     };
-    let follower = Follower { visit, render, nudges, sent: Vec::new(), rested: Instant::now() };
+    let follower =
+        Follower { visit, render, nudges, sent: Vec::new(), rested: Instant::now(), backoff: Duration::ZERO };
     events(stream::unfold(follower, Follower::next))
 }
 
@@ -75,17 +79,24 @@ struct Follower {
     nudges: BodyDataStream,
     sent: Vec<blake3::Hash>,
     rested: Instant,
+    backoff: Duration,
 }
 
 impl Follower {
     async fn next(mut self) -> Option<(String, Self)> {
-        tokio::time::sleep_until(self.rested).await;
+        tokio::time::sleep_until(self.rested.min(Instant::now() + LONGEST_SLEEP)).await;
         self.nudges.next().await?.ok()?;
         self.visit.cookie::<Session>()?;
         let started = Instant::now();
+        if started < self.rested {
+            return Some((QUIET.into(), self));
+        }
         let shown = show(&mut self.visit, self.render).await.ok()?;
         let update = difference(&mut self.sent, &layout::body(&self.visit, &shown.page).0);
-        self.rested = Instant::now() + started.elapsed() * REST;
+        // A refusal is an event, and so a change, which would bring the next refusal at once.
+        let longer = (self.backoff * 2).clamp(LONGEST_SLEEP, LONGEST_BACKOFF);
+        self.backoff = if shown.status.is_success() { Duration::ZERO } else { longer };
+        self.rested = Instant::now() + self.backoff.max(started.elapsed() * REST);
         Some((update.map_or(QUIET.into(), |pieces| format!("data: {pieces}\n\n")), self))
     }
 }

@@ -32,6 +32,8 @@ fn a_person_approves_a_run_and_watches_its_log_arrive() {
     let number = |id: &String| id.trim_start_matches("event-").parse::<u64>().unwrap();
     assert_eq!((newest.len(), number(&console.each("tbody tr", "it.id")[0]) + 1), (50, number(&newest[49])));
 
+    console.visit("/audit?kind=stak");
+    console.shows("#trail", "no event has the kind");
     console.visit("/audit?type=run.approved&resource=script");
     let approved = tender.events().into_iter().find(|event| event.event_type == "dev.tender.run.approved").unwrap();
     assert_has(&console.text("tbody"), &["script-1", "admin"]);

@@ -2,6 +2,7 @@
 
 use std::collections::VecDeque;
 
+use axum::http::StatusCode;
 use futures::StreamExt;
 use maud::{Markup, html};
 use tender_bus::Stream;
@@ -32,6 +33,10 @@ const MESSAGE_BYTES: usize = 300;
 pub async fn page(visit: &Visit) -> Result<Page, Error> {
     let last = visit.console.api.store.bus().last_sequence(Stream::Events).await?;
     let until = visit.param("until").parse().unwrap_or(last).min(last);
+    let events = match visit.remember("events", until, table(visit, until)).await {
+        Err(error) if error.status() == StatusCode::UNPROCESSABLE_ENTITY => html! { p.empty { (error.message()) } },
+        events => events?,
+    };
     let content = html! {
         (heading(html! {}, "Audit trail", html! {}, html! {}))
         section #trail .card {
@@ -41,7 +46,7 @@ pub async fn page(visit: &Visit) -> Result<Page, Error> {
                 }
                 button { "Filter" }
             }
-            (visit.remember("events", until, table(visit, until)).await?)
+            (events)
         }
     };
     Ok(Page::new(links::AUDIT, "Audit trail", content))
