@@ -19,6 +19,7 @@ use tender_proto::{
     access::{Identity, Role},
     api::{Object, Page, Problem},
     ids::{Digest, Hidden, ResourceKey},
+    trace,
 };
 
 use super::{
@@ -26,7 +27,7 @@ use super::{
     cookies::Session,
     links::{self, Pairs},
 };
-use crate::{approvals::Approval, error::Error, openapi::JSON, resources::kind_named};
+use crate::{approvals::Approval, authentication::trace_of, error::Error, openapi::JSON, resources::kind_named};
 
 pub struct Visit {
     pub(super) console: Arc<Console>,
@@ -89,7 +90,9 @@ impl Visit {
 
     pub fn request(&self, method: Method, address: &str, token: Option<&Hidden>) -> request::Builder {
         let request = Request::builder().method(method).uri(address).extension(self.peer);
-        let request = request.header(header::CONTENT_TYPE, JSON);
+        // So the events of an action name the trace that has the browser's request.
+        let trace = trace_of(&self.headers);
+        let request = request.header(header::CONTENT_TYPE, JSON).header(trace::HEADER, trace.as_str());
         token
             .into_iter()
             .fold(request, |request, token| request.header(header::AUTHORIZATION, format!("Bearer {}", token.0)))
