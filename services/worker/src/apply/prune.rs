@@ -4,6 +4,7 @@ use std::cmp::Reverse;
 
 use serde_json::Value;
 use tender_proto::{marks::SUSPEND, task::Task};
+use tender_telemetry::{Service, Span};
 
 use super::{
     Applier, Error, Outcome, directives, fleet,
@@ -47,9 +48,9 @@ impl Applier {
                 inventory.entries.extend_from_slice(wave);
                 continue;
             }
-            let scrubber = &outcome.scrubber;
-            let dispose =
-                async |entry: &Entry| scrubber.span("prune", &entry.target.id).attempt(self.dispose(task, entry)).await;
+            // Its name may hold a secret that only an earlier bundle knew, so its span has none.
+            let span = |entry: &Entry| Span::part(Service::Worker, || format!("prune {}", entry.target.id.kind));
+            let dispose = async |entry: &Entry| span(entry).attempt(self.dispose(task, entry)).await;
             let fates = concurrently(wave.iter().map(dispose).collect()).await;
             for (entry, fate) in wave.iter().zip(fates) {
                 if !settle(&entry.target, fate, inventory, outcome) {

@@ -26,9 +26,9 @@ impl Scrubber {
         Self(self.0.and(sensitive))
     }
 
-    /// For work on one object, whose name may hold a secret.
-    pub fn span(&self, verb: &str, id: &ObjectId) -> Span {
-        let span = Span::part(Service::Worker, || self.scrub(&format!("{verb} {}", id.kind)));
+    /// For applying one object, whose name may hold a secret.
+    pub fn span(&self, id: &ObjectId) -> Span {
+        let span = Span::part(Service::Worker, || self.scrub(&format!("apply {}", id.kind)));
         span.with_text("tender.object", || self.scrub(&id.to_string()))
     }
 

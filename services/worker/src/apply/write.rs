@@ -100,7 +100,7 @@ impl<'a> Pass<'a> {
     /// Writes only if the object differs, so it may be called at any time.
     pub async fn converge(&self, object: &Planned) -> Result<Converged, String> {
         let (target, wanted) = (&object.target, Wanted::new(object, self.options)?);
-        let span = self.scrubber.span("apply", &target.id);
+        let span = self.scrubber.span(&target.id);
         let (converged, established) = span.attempt(self.persist(target, || self.write(target, &wanted))).await?;
         span.set("tender.written", matches!(converged, Converged::Live { written: true, .. }));
         if target.id.is_crd() && !established && matches!(converged, Converged::Live { .. }) {
