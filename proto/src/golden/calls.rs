@@ -29,12 +29,12 @@ fn telemetry_is_pinned() {
         consumes: true,
         start: run().created,
         end: run().created,
-        attributes: [("tender.service".into(), "dns".into())].into(),
+        attributes: [("Key".into(), "value".into())].into(),
         failed: true,
     };
     let passes = vec![PassTime { took: std::time::Duration::from_millis(1500), succeeded: true }];
     exchange("worker", [SendTelemetry { spans: vec![span.clone()], passes }], [()]);
-    let traces = [("dns".into(), (task().revision, trace()))].into();
+    let traces = [("Dns".into(), (task().revision, trace()))].into();
     exchange("worker", [FetchTraces { services: vec!["dns".into()] }], [traces]);
     exchange("runner", [SendSpans { runner: RunnerId { attempt: 1, nonce: "nonce".into() }, spans: vec![span] }], [()]);
 }
