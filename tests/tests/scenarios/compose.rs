@@ -110,7 +110,7 @@ fn prometheus_finds_every_replica(site: &Compose) {
     site.compose("up --detach --no-build --pull never prometheus");
     let prometheus = site.prometheus();
     eventually("Prometheus to find every replica", || {
-        let counts = prometheus.query("count by (job) (up)")?;
+        let counts = prometheus.query("count by (job) (tender_build_info)")?;
         let count = |series: &Value| format!("{}={}", series["metric"]["job"], series["value"][1]).replace('"', "");
         let mut found: Vec<_> = counts.iter().map(count).collect();
         found.sort();

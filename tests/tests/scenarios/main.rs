@@ -49,6 +49,7 @@ mod keys;
 mod lifecycle;
 mod manual;
 mod object_faults;
+mod observability;
 mod operator;
 mod otlp;
 mod outputs;
