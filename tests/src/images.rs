@@ -70,6 +70,10 @@ impl Image {
     pub fn tender_for_compose() -> Self {
         let layer = Layer::new().tender().renderers().with_libraries("bin/bash", &tools::path("bash"));
         let layer = layer.with_libraries("usr/bin/openssl", &tools::path("openssl"));
+        // An HTTP client cannot be made on a system that trusts nobody.
+        let request = "req -config /dev/null -x509 -newkey rsa:2048 -nodes -keyout key -subj /CN=nobody";
+        let authority = Program::tool("openssl").args(request.split(' ')).run();
+        let layer = layer.file("etc/ssl/certs/ca-certificates.crt", 0o644, authority.as_bytes());
         Self::build("tender", layer.link("usr/bin/git-upload-pack", "git"), tender_config())
     }
 

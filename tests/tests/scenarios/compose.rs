@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::Value;
 use tender_proto::run::Phase;
-use tender_tests::{Compose, Image, eventually, eventually_eq};
+use tender_tests::{Compose, Image, eventually, eventually_eq, eventually_has};
 
 use crate::assert_has;
 
@@ -18,7 +18,9 @@ fn the_compose_file_gives_a_fleet_that_scales_and_outlives_its_containers() {
     let Some(site) = Compose::prepare() else { return };
     site.up("");
     only_loopback_is_listened_on(&site);
-    each_container_has_only_its_own_secrets(&site);
+    let busybox = Image::busybox();
+    site.docker.load(&busybox);
+    each_container_has_only_its_own_secrets(&site, &busybox);
 
     site.compose("run --rm -T cli apply -f examples/demo/manifests/storefront.yaml");
     site.wait(STOREFRONT, "ready");
@@ -28,6 +30,7 @@ fn the_compose_file_gives_a_fleet_that_scales_and_outlives_its_containers() {
     site.tender("approve stack/network --yes");
     site.wait("stack/network", "successful");
     assert_has(&site.tender("logs stack/network"), &["Resources: 2 added"]);
+    spans_reach_a_collector_that_comes_later(&site, &busybox);
 
     site.compose("restart");
     site.up(SCALED);
@@ -74,7 +77,7 @@ fn only_loopback_is_listened_on(site: &Compose) {
     assert!(ports.iter().all(|port| port["host_ip"] == "127.0.0.1"), "{ports:?}");
 }
 
-fn each_container_has_only_its_own_secrets(site: &Compose) {
+fn each_container_has_only_its_own_secrets(site: &Compose, busybox: &Image) {
     let cluster = "accounts.key kubeconfig server.crt server.key tokens.csv";
     let (control, worker) = ("control.creds keys.toml", "join.token worker.creds worker.creds.key");
     let edge_worker = format!("host.kubeconfig kubeconfig {worker}");
@@ -93,8 +96,6 @@ fn each_container_has_only_its_own_secrets(site: &Compose) {
         ("controllers-edge-jp", cluster),
         ("etcd", "member"),
     ]);
-    let busybox = Image::busybox();
-    site.docker.load(&busybox);
     for container in site.containers().iter().filter(|container| !["setup", "join"].contains(&service(container))) {
         let volumes = container["Mounts"].as_array().unwrap().iter().filter(|mount| mount["Type"] == "volume");
         let mut list = vec!["run", "--rm", "--network=none", "--volumes-from", container["Id"].as_str().unwrap()];
@@ -104,6 +105,20 @@ fn each_container_has_only_its_own_secrets(site: &Compose) {
         let found: BTreeSet<_> = listing.split_whitespace().filter(|name| !name.starts_with('/')).collect();
         assert_eq!(found, wanted[service(container)].split(' ').collect(), "{}", service(container));
     }
+}
+
+/// The lab has no collector, so this only listens in its place. With a runner's label, it is removed in any case.
+fn spans_reach_a_collector_that_comes_later(site: &Compose, busybox: &Image) {
+    let project = &site.docker.handle;
+    let flags = format!("--network={project}_default --network-alias=collector -l fleet.tender.dev/cluster={project}");
+    let mut run = vec!["run", "--detach", "--interactive"];
+    run.extend(flags.split(' ').chain([&busybox.name, "nc", "-l", "-p", "4318"]));
+    let listener = site.docker.run(&run);
+    eventually_has("POST /v1/traces", || {
+        site.mark_trail();
+        site.docker.run(&["logs", &listener])
+    });
+    site.docker.run(&["rm", "--force", &listener]);
 }
 
 fn prometheus_finds_every_replica(site: &Compose) {
