@@ -7,6 +7,7 @@ use fantoccini::actions::{InputSource, KeyAction, KeyActions};
 pub use fantoccini::key::Key;
 use fantoccini::{ClientBuilder, Locator};
 use hyper_util::client::legacy::connect::HttpConnector;
+use reqwest::Url;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 use tokio::runtime::Runtime;
@@ -14,14 +15,12 @@ use tokio::runtime::Runtime;
 use crate::remotes::listening;
 use crate::{Port, Process, Program, deadline, eventually, eventually_has, temp_dir, tools};
 
-/// No name resolves and no other address is dialled, so it reaches only the test's own servers.
+const SCRIPT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/src/chromium.sh");
 const FLAGS: &[&str] = &[
     "--headless",
-    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
-    "--no-proxy-server",
     "--disable-background-networking",
     "--disable-component-update",
-    // Its sandbox starts neither as root nor from an unpacked package.
+    // Its sandbox does not start as root, which it is in its namespace.
     "--no-sandbox",
     "--disable-dev-shm-usage",
     "--disable-gpu",
@@ -39,12 +38,14 @@ pub struct Chromium {
 }
 
 impl Chromium {
-    pub const TOOLS: &[&str] = &["chromium", "chromedriver"];
+    pub const TOOLS: &[&str] = &["chromium", "chromedriver", "unshare", "ip", "socat"];
 
-    pub fn start() -> Self {
+    /// It has a network of its own, and reaches only the servers on loopback that have these URLs.
+    pub fn start(servers: &[&str]) -> Self {
         let (port, files, runtime) = (Port::reserve(), temp_dir(), Runtime::new().expect("start a runtime"));
-        let driver = Program::tool("chromedriver").arg(format!("--port={port}")).env("TMPDIR", files.path());
-        let driver = listening(driver, "chromedriver", &port);
+        let ports = servers.iter().map(|url| Url::parse(url).ok().and_then(|url| url.port()).expect(url).to_string());
+        let driver = Program::new("/bin/sh").args([SCRIPT, &port.to_string()]).args(ports);
+        let driver = listening(driver.env("TMPDIR", files.path()), "chromedriver", &port);
         let capabilities = json!({
             "acceptInsecureCerts": true,
             "goog:chromeOptions": {"binary": tools::path("chromium"), "args": FLAGS},

@@ -22,7 +22,7 @@ fn roles_limits_and_revocations_hold_and_no_other_site_can_press_a_button() {
     stack.becomes(&tender, "pending-approval");
     let token = |name: &str, grant: &str| tender.tender(&format!("token create {name} {grant}")).trim().to_owned();
 
-    let console = Console::unsigned(&tender);
+    let console = Console::unsigned(&tender, &[]);
     console.open(&format!("{}/console{RUN}", console.origin));
     console.inspect("sign-in");
     console.sign_in("not-a-token");

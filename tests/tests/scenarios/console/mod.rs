@@ -23,13 +23,15 @@ struct Console {
 impl Console {
     /// At the first page, as the first admin.
     fn of(tender: &Client) -> Self {
-        let console = Self::unsigned(tender);
+        let console = Self::unsigned(tender, &[]);
         console.sign_in(&tender.token());
         console
     }
 
-    fn unsigned(tender: &Client) -> Self {
-        let console = Self { browser: Chromium::start(), origin: tender.setting("api_url").unwrap() };
+    /// The browser also reaches the `others`.
+    fn unsigned(tender: &Client, others: &[&str]) -> Self {
+        let origin = tender.setting("api_url").unwrap();
+        let console = Self { browser: Chromium::start(&[&[origin.as_str()], others].concat()), origin };
         console.open(&console.origin);
         console
     }

@@ -23,7 +23,7 @@ fn a_person_signs_in_at_a_provider_and_their_session_ends_on_the_server() {
     let tender = Dev::with(&[], &["--tls", "--set", &issuer, "--set", &ca, "--set", &client]);
     let binding = ours(&resource("AccessBinding", "platform", "role: viewer, groups: [platform]"));
     tender.apply(&(cluster("edge", "", "north") + &binding));
-    let console = Console::unsigned(&tender);
+    let console = Console::unsigned(&tender, &[&provider.issuer()]);
     // The provider's own page is the one part that is played here.
     let sign_in = |state: Option<&str>| {
         console.follow("#provider");
