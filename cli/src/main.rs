@@ -53,7 +53,7 @@ fn main() -> ExitCode {
         Err(error) if output::is_closed_pipe(&error) => ExitCode::SUCCESS,
         Err(ref error) if let Some(Exit(code)) = error.downcast_ref() => ExitCode::from(*code),
         Err(error) => {
-            eprintln!("error: {}", output::printable(&format!("{error:#}")));
+            tender_telemetry::fatal(&output::printable(&format!("{error:#}")));
             ExitCode::from(if error.is::<Usage>() { 2 } else { 1 })
         }
     }

@@ -1,10 +1,12 @@
 //! Exporting spans over OTLP, as the standard `OTEL_*` variables say.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, time::Duration};
 
-use anyhow::{Context, ensure};
+use anyhow::{Context, bail};
 use opentelemetry::KeyValue;
-use opentelemetry_otlp::{WithTonicConfig, tonic_types::transport::ClientTlsConfig};
+use opentelemetry_otlp::{
+    OTEL_EXPORTER_OTLP_TIMEOUT_DEFAULT, WithHttpConfig, WithTonicConfig, tonic_types::transport::ClientTlsConfig,
+};
 use opentelemetry_sdk::{
     Resource,
     error::OTelSdkResult,
@@ -23,30 +25,40 @@ fn exporter_setting(name: &str) -> Option<String> {
     variable(&format!("OTEL_EXPORTER_OTLP_TRACES_{name}")).or_else(|| variable(&format!("OTEL_EXPORTER_OTLP_{name}")))
 }
 
+pub fn is_disabled() -> bool {
+    variable("OTEL_SDK_DISABLED").is_some_and(|value| value.eq_ignore_ascii_case("true"))
+        || variable("OTEL_TRACES_EXPORTER").is_some_and(|value| value.eq_ignore_ascii_case("none"))
+}
+
 pub fn is_wanted() -> bool {
-    let is_disabled = variable("OTEL_SDK_DISABLED").is_some_and(|value| value.eq_ignore_ascii_case("true"));
-    let is_chosen = match variable("OTEL_TRACES_EXPORTER") {
+    match variable("OTEL_TRACES_EXPORTER") {
         Some(exporters) => exporters.split(',').any(|name| name.trim().eq_ignore_ascii_case("otlp")),
         None => exporter_setting("ENDPOINT").is_some(),
-    };
-    is_chosen && !is_disabled
+    }
 }
 
 pub fn open() -> anyhow::Result<BatchSpanProcessor> {
-    let protocol = exporter_setting("PROTOCOL").unwrap_or_else(|| "http/protobuf".into());
-    ensure!(
-        ["grpc", "http/protobuf"].contains(&protocol.as_str()),
-        "OTEL_EXPORTER_OTLP_PROTOCOL is {protocol:?}; set it to http/protobuf or grpc"
-    );
     let builder = opentelemetry_otlp::SpanExporter::builder();
-    let exporter = if protocol == "grpc" && exporter_setting("ENDPOINT").is_some_and(|url| url.starts_with("https:")) {
-        // By itself the exporter trusts no authority at all.
-        builder.with_tonic().with_tls_config(ClientTlsConfig::new().with_enabled_roots()).build()
-    } else {
-        builder.build()
+    let has_tls = exporter_setting("ENDPOINT").is_some_and(|url| url.starts_with("https:"));
+    let exporter = match (exporter_setting("PROTOCOL").as_deref().unwrap_or("http/protobuf"), has_tls) {
+        // By itself this exporter trusts no authority at all.
+        ("grpc", true) => builder.with_tonic().with_tls_config(ClientTlsConfig::new().with_enabled_roots()).build(),
+        ("http/protobuf", false) => builder.with_http().with_http_client(plain_client()?).build(),
+        ("grpc" | "http/protobuf", _) => builder.build(),
+        (other, _) => bail!("OTEL_EXPORTER_OTLP_PROTOCOL is {other:?}; set it to http/protobuf or grpc"),
     };
-    let exporter = exporter.context("cannot export traces; check the OTEL_EXPORTER_OTLP_… variables")?;
+    // The exporter's own words would quote the endpoint, with any password in it.
+    let mend = "check that OTEL_EXPORTER_OTLP_ENDPOINT is a URL, that any compression is gzip, and the system's roots";
+    let exporter = exporter.ok().with_context(|| format!("cannot export traces; {mend}"))?;
     Ok(BatchSpanProcessor::builder(ByService(Mutex::new(exporter))).build())
+}
+
+/// The exporter's own client would refuse a system that has no certificate authorities.
+fn plain_client() -> anyhow::Result<reqwest::blocking::Client> {
+    let timeout = exporter_setting("TIMEOUT").and_then(|millis| millis.parse().ok()).map(Duration::from_millis);
+    let timeout = timeout.unwrap_or(OTEL_EXPORTER_OTLP_TIMEOUT_DEFAULT);
+    let build = || reqwest::blocking::Client::builder().timeout(timeout).tls_certs_only([]).build();
+    tokio::task::block_in_place(build).context("cannot make a client for the collector")
 }
 
 /// Gives each service's spans a resource of their own.

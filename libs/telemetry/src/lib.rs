@@ -20,6 +20,7 @@ use crate::sink::Sink;
 pub use crate::{
     carried::{relay, take_spans},
     fan_out::{Branch, FanOut},
+    logs::fatal,
     sink::{exports, flush},
     span::{Service, Span, link_to},
 };
@@ -34,10 +35,11 @@ pub enum Role {
     Worker,
 }
 
-/// Call it once, within a Tokio runtime.
+/// Call it once, within a Tokio runtime. Any but a command needs one with several threads.
 pub fn install(role: Role) -> anyhow::Result<()> {
     let sink = match role {
         Role::Command => None,
+        _ if collector::is_disabled() => None,
         _ if collector::is_wanted() => Some(Sink::Collector(collector::open()?)),
         Role::Server => None,
         Role::Worker => Some(Sink::Gateway(Default::default())),

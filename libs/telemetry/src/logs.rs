@@ -9,12 +9,22 @@ use tracing_subscriber::{
     fmt,
 };
 
+const FORMAT: &str = "TENDER_LOG_FORMAT";
+
+/// Tells why the process ends, whatever `TENDER_LOG` lets through.
+pub fn fatal(message: &str) {
+    match std::env::var(FORMAT) {
+        Ok(format) if format == "json" => eprintln!("{}", serde_json::json!({"level": "ERROR", "message": message})),
+        _ => eprintln!("error: {message}"),
+    }
+}
+
 pub fn layer() -> anyhow::Result<impl Layer<Registry>> {
     let lines = fmt::layer().with_writer(stderr);
-    let lines = match std::env::var("TENDER_LOG_FORMAT").unwrap_or_default().as_str() {
+    let lines = match std::env::var(FORMAT).unwrap_or_default().as_str() {
         "" | "text" => lines.with_ansi(stderr().is_terminal()).boxed(),
         "json" => lines.json().flatten_event(true).boxed(),
-        other => bail!("TENDER_LOG_FORMAT is {other:?}; set it to text or json"),
+        other => bail!("{FORMAT} is {other:?}; set it to text or json"),
     };
     let wanted = EnvFilter::try_from_env("TENDER_LOG").unwrap_or_else(|_| EnvFilter::new("warn,tender=info"));
     Ok(lines.with_filter(wanted.and(filter_fn(|it| it.target() != crate::span::TARGET))))

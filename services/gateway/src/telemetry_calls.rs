@@ -53,6 +53,10 @@ impl Runner<'_> {
     pub async fn spans(&self, SendSpans { runner, mut spans }: SendSpans) -> Result<(), Refusal> {
         let run = self.admit(&runner).await?;
         spans.retain(|span| span.trace.id() == run.trace.id());
+        for span in &mut spans {
+            span.attributes
+                .extend([("tender.run".into(), run.name()), ("tender.resource".into(), run.stack.to_string())]);
+        }
         relay(Service::Harness, self.cluster, spans);
         Ok(())
     }

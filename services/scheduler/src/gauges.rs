@@ -11,7 +11,7 @@ use tender_proto::{
     ids::{Partition, RunId},
     rollout::{Phase as RolloutPhase, Progress},
     run::{Phase, Run},
-    status::PlacementState,
+    status::{PlacementState, Presence},
 };
 use tender_telemetry::metrics::{self, Gauge};
 use tokio::sync::watch;
@@ -49,17 +49,30 @@ const RUN_PHASES: [(Phase, &str); 9] = [
 pub struct Gauges {
     measured: Option<Instant>,
     open_runs: HashSet<RunId>,
+    offline_after: Duration,
+    /// By handle, when a worker that can do its job last called.
+    heard: HashMap<String, Timestamp>,
     /// By a label's value and then by what waits there, since when this scheduler has seen it wait.
     waiting: HashMap<&'static str, HashMap<String, Instant>>,
 }
 
 impl Gauges {
-    pub fn new() -> Self {
+    pub fn new(offline_after: Duration) -> Self {
         for (_, label) in RUN_PHASES.iter().filter(|(phase, _)| phase.is_final()) {
             metrics::RUNS_FINISHED.declare([label]);
         }
         metrics::RUN_TIME.declare([]);
-        Self { measured: None, open_runs: HashSet::new(), waiting: HashMap::new() }
+        Self {
+            measured: None,
+            open_runs: HashSet::new(),
+            offline_after,
+            heard: HashMap::new(),
+            waiting: HashMap::new(),
+        }
+    }
+
+    pub fn observe_presence(&mut self, presence: &Presence) {
+        self.heard.insert(presence.cluster.clone(), presence.seen);
     }
 
     /// A run that was over when it was first read has been counted by an earlier scheduler.
@@ -83,9 +96,13 @@ impl Gauges {
         self.measured = Some(Instant::now());
         let census = core.census();
         metrics::PARTITIONS.set([], census.partitions as f64);
-        let (online, offline) = if counts_clusters { core.count_clusters(Timestamp::now()) } else { (0, 0) };
-        metrics::CLUSTERS.set(["online"], online as f64);
-        metrics::CLUSTERS.set(["offline"], offline as f64);
+        let since = Timestamp::now().checked_sub(self.offline_after).unwrap_or(Timestamp::MIN);
+        let (mut online, mut offline) = (0_u32, 0_u32);
+        for handle in core.handles().filter(|_| counts_clusters) {
+            *if self.heard.get(handle).is_some_and(|seen| *seen > since) { &mut online } else { &mut offline } += 1;
+        }
+        metrics::CLUSTERS.set(["online"], online.into());
+        metrics::CLUSTERS.set(["offline"], offline.into());
         for (state, label) in DEPLOYMENT_STATES {
             metrics::DEPLOYMENTS.set([label], census.deployments.get(&state).copied().unwrap_or(0).into());
         }

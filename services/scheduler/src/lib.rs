@@ -6,6 +6,7 @@ pub mod core;
 mod gauges;
 mod leases;
 mod members;
+mod origins;
 mod preview;
 mod shell;
 mod subscriptions;

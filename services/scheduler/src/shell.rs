@@ -15,14 +15,12 @@ use tender_bus::{Batch, Entry, Message, Stream, Subscription, Watch, explain};
 use tender_health::Health;
 use tender_proto::{
     codec,
-    expand::{Answer, Outcome},
     ids::{self, Partition},
     status::{Presence, Pulse, State, SyncRequest},
     subjects,
-    trace::Trace,
 };
 use tender_store::{Error, ResourceWatch, Store, Stored, Version, written_at};
-use tender_telemetry::{FanOut, Service, Span, metrics};
+use tender_telemetry::{FanOut, metrics};
 use tokio::{sync::watch, task::JoinSet};
 use tokio_util::sync::CancellationToken;
 
@@ -32,6 +30,7 @@ use crate::{
     gauges::{self, Gauges},
     leases::{self, Positions},
     members::{self, View},
+    origins::{self, Origins},
     writer::{Writer, Written},
 };
 
@@ -72,7 +71,8 @@ pub async fn run(store: Store, options: Options, health: Health, stop: Cancellat
         taken: BTreeMap::new(),
         syncs: Vec::new(),
         relaying: relaying_sender,
-        gauges: Gauges::new(),
+        gauges: Gauges::new(settings.options.offline_after),
+        origins: Origins::default(),
         fan_out: FanOut::default(),
     };
     // Membership has a task of its own, so that a long round of deciding is not taken for death.
@@ -187,6 +187,7 @@ struct Shell {
     /// The epoch of our lease on [`RELAY_PARTITION`].
     relaying: watch::Sender<Option<u64>>,
     gauges: Gauges,
+    origins: Origins,
     fan_out: FanOut,
 }
 
@@ -240,6 +241,9 @@ impl Shell {
                     self.read.state = entry.sequence;
                     if self.versions.get(&entry.subject).is_none_or(|known| known.sequence < written_at(&entry)) {
                         let stored = self.store.open_record(&entry)?;
+                        if let (State::Controls(controls), Some(request)) = (&stored.value, entry.trace()) {
+                            origins::trace_controls(&mut self.core, controls, &request);
+                        }
                         self.observe_record(entry.subject, stored);
                     }
                 }
@@ -260,11 +264,12 @@ impl Shell {
             Input::Presences(batch) => {
                 let presences = batch.entries.iter().filter_map(|entry| codec::decode::<Presence>(&entry.payload).ok());
                 for presence in presences.filter(|presence| presence.problem.is_none()) {
+                    self.gauges.observe_presence(&presence);
                     self.observe(Event::Heard(presence.cluster));
                 }
             }
             Input::Answer(message) => match self.store.unseal(&message.subject, &message.payload) {
-                Ok(answer) => self.observe_answer(answer, message.trace),
+                Ok(answer) => self.origins.observe_answer(&mut self.core, answer, message.trace),
                 Err(error) => tracing::warn!("dropping an expander's answer: {}", explain(&error)),
             },
             Input::Pulse(message) => match codec::decode(&message.payload) {
@@ -281,20 +286,6 @@ impl Shell {
             Input::Members => {}
         }
         Ok(())
-    }
-
-    /// A poll that finds new files is where a commit's trace starts. Any other leaves none.
-    fn observe_answer(&mut self, answer: Box<Answer>, trace: Option<Trace>) {
-        let (None, Outcome::Resolved(Ok(snapshot))) = (&trace, &answer.outcome) else {
-            return self.observe(Event::Answer { answer, trace });
-        };
-        let (ticket, span) = (answer.ticket.clone(), Span::start(Service::Scheduler, "source changed", None));
-        let span = span.with_text("tender.resource", || ticket.owner.to_string());
-        let span = span.with_text("vcs.ref.head.revision", || snapshot.revision.clone());
-        self.observe(Event::Answer { answer, trace: Some(span.trace().clone()) });
-        if self.core.cause(&ticket) != Some(span.trace()) {
-            span.discard();
-        }
     }
 
     fn observe_record(&mut self, subject: String, Stored { value, version }: Stored<State>) {

@@ -138,6 +138,8 @@ impl Writer<'_> {
             };
             let span =
                 span.with_text("tender.resource", || run.stack.to_string()).with_text("tender.run", || run.name());
+            let cluster = run.mark.as_ref().map(|mark| mark.cluster.as_str()).or(run.cluster());
+            let span = span.with_text("tender.cluster", || cluster.unwrap_or_default().into());
             run.trace = span.trace().clone();
             span.attempt(self.record(subject, write.lease, State::Run(run), events)).await?;
         }

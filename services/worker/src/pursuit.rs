@@ -7,6 +7,7 @@ use std::{
 
 use jiff::Timestamp;
 use tender_proto::{
+    scrub::Scrubber,
     subjects,
     task::{APPLY_CAPABILITY, Action, Applied, Bundle, HOLD_CAPABILITY, OBSERVE_CAPABILITY, ServiceState, Task},
     trace::Trace,
@@ -185,6 +186,7 @@ impl<'a> Pursuit<'a> {
             Err(reason) => return Some(self.failure(reason).await),
         };
         let (applier, began) = (&services.applier, Instant::now());
+        let sensitive = bundle.as_ref().map(|bundle| bundle.sensitive.clone()).unwrap_or_default();
         let done = match (task.action, bundle, self.held.clone()) {
             (Action::Detach, ..) => applier.detach(task).await,
             // An observed service deletes nothing.
@@ -200,7 +202,7 @@ impl<'a> Pursuit<'a> {
             Ok(outcome) => outcome,
             // The next pass begins by finding that brake.
             Err(Error::Braked(reason)) => Outcome::interrupted(reason, self.applied.clone()),
-            Err(error) => self.failure(error.to_string()).await,
+            Err(error) => self.failure(Scrubber::default().and(&sensitive).scrub(&error.to_string())).await,
         })
     }
 
@@ -234,7 +236,8 @@ impl<'a> Pursuit<'a> {
 
     fn report(&mut self, outcome: &Outcome) -> ServiceState {
         let task = &self.assignment.task;
-        let warnings: Vec<_> = outcome.follower.warning().into_iter().chain(outcome.warnings.iter().cloned()).collect();
+        let warnings: Vec<_> =
+            outcome.follower.warning().into_iter().chain(outcome.warnings.iter().map(|it| outcome.hide(it))).collect();
         self.applied.clone_from(&outcome.applied);
         let mut report = reports::report(task, outcome.summary(&mut self.waits), &warnings);
         report.applied.clone_from(&outcome.applied);

@@ -85,7 +85,7 @@ impl Services {
                 Some(assignment) => {
                     let (revision, trace_id) =
                         (assignment.task.revision.counter, assignment.trace.as_ref().map(Trace::id));
-                    let span = tracing::info_span!("service", name = service, revision, trace_id);
+                    let span = tracing::info_span!("service", service, revision, trace_id);
                     Pursuit::new(&self, assignment, orders.clone()).run().instrument(span).await;
                 }
                 None => self.outbox.forget(&service),

@@ -99,12 +99,18 @@ fn one_trace_runs_from_an_apply_or_a_commit_to_each_object_and_step() {
     let commit = first(&collector, "the commit", |span| span.name == "source changed");
     connected(&collector, &commit.trace, &["tender-expander: render", "tender-worker: prune ConfigMap"]);
 
-    // A worker that was away finds its task's trace, which its notice had.
     tender.wait("globalservice/app", "ready");
+    tender.tender("rollout undo globalservice/app");
+    let undo = first(&collector, "the undo", |span| span.name == "steer rollout");
+    assert_eq!(undo.links, [commit.trace.as_str()]);
+    connected(&collector, &undo.trace, &["tender-worker: apply ConfigMap"]);
+    assert!(!tender.tender("describe globalservice/app --cluster traced").contains(MARKER));
+
+    // A worker that was away finds its task's trace, which its notice had.
     tender.kill("worker-traced");
     repo.commit(&[("app/app.yaml.liquid", &config_map("app", "2"))]);
     let later = first(&collector, "the next task", |span| {
-        span.name == "send tender.task" && ![trace, &commit.trace].contains(&span.trace.as_str())
+        span.name == "send tender.task" && ![trace, &commit.trace, &undo.trace].contains(&span.trace.as_str())
     });
     tender.restart("worker-traced");
     connected(&collector, &later.trace, &["tender-scheduler: source changed", "tender-worker: apply ConfigMap"]);

@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 
-use jiff::Timestamp;
 use tender_proto::{
     ids::{Partition, ResourceKey},
     rollout::Progress,
@@ -42,9 +41,7 @@ impl Core {
         census
     }
 
-    /// How many registered clusters are online, and how many are not.
-    pub fn count_clusters(&self, now: Timestamp) -> (usize, usize) {
-        let online = self.catalog.handles().filter(|handle| now < self.presences.offline_at(handle)).count();
-        (online, self.catalog.handles().count() - online)
+    pub fn handles(&self) -> impl Iterator<Item = &String> {
+        self.catalog.handles()
     }
 }

@@ -45,6 +45,7 @@ impl Core {
                     let names = self.names_by_cluster.get(&cluster);
                     placed.place(
                         &cluster,
+                        self.cluster_causes.get(&cluster),
                         &Neighbours { catalog: &self.catalog, services: &self.services, names },
                         &mut context,
                     );
@@ -59,13 +60,14 @@ impl Core {
                 Work::GlobalStack(key) => self.global_stacks.entry(key.clone()).or_default().read(&key, &mut context),
                 Work::FanOut { owner, cluster } => {
                     let global = self.global_stacks.entry(owner.clone()).or_default();
-                    global.look(&owner, &cluster, &self.stacks, &mut context);
+                    global.look(&owner, &cluster, self.cluster_causes.get(&cluster), &self.stacks, &mut context);
                 }
                 Work::Roll(key) => {
                     self.global_stacks.entry(key.clone()).or_default().conclude(&key, &self.stacks, &mut context);
                 }
             }
         }
+        self.cluster_causes.clear();
         decisions
     }
 

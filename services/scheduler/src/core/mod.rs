@@ -6,6 +6,7 @@
 
 mod agenda;
 mod catalog;
+mod causes;
 mod census;
 mod decide;
 mod decision;
@@ -30,7 +31,6 @@ use std::{
 
 use jiff::Timestamp;
 use tender_proto::{
-    expand::Ticket,
     global_stack::Mark,
     ids::{Partition, ResourceKey},
     rollout::Review,
@@ -77,6 +77,8 @@ pub struct Core {
     agenda: Agenda,
     hearing: Hearing,
     presences: Presences,
+    /// By handle, since the last decision. It becomes the cause only of what it turns out to affect.
+    cluster_causes: BTreeMap<String, Trace>,
     tickets: u64,
 }
 
@@ -109,6 +111,7 @@ impl Core {
             dependents: BTreeMap::new(),
             agenda: Agenda::default(),
             hearing: Hearing::default(),
+            cluster_causes: BTreeMap::new(),
             tickets: 0,
         }
     }
@@ -119,17 +122,6 @@ impl Core {
 
     pub fn next_due(&self) -> Option<Timestamp> {
         self.agenda.next_due()
-    }
-
-    /// The trace of the newest change to whatever asked under this ticket.
-    pub fn cause(&self, ticket: &Ticket) -> Option<&Trace> {
-        match &ticket.service {
-            Some(name) => self.services.get(name)?.cause(),
-            None => match self.global_stacks.get(&ticket.owner) {
-                Some(global) => global.cause(),
-                None => self.stacks.get(&ticket.owner)?.cause(),
-            },
-        }
     }
 
     /// As of the last [`Core::decide`], and only for a partition that this scheduler holds.

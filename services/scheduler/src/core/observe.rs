@@ -199,11 +199,11 @@ impl Core {
     }
 
     fn cluster_changed(&mut self, handle: &str, cause: Option<&Trace>) {
+        self.cluster_causes.extend(cause.map(|cause| (handle.into(), cause.clone())));
         for service in self.services.values_mut() {
-            service.cluster_changed(handle, cause, &mut self.agenda);
+            service.cluster_changed(handle, &mut self.agenda);
         }
-        for (key, global) in &mut self.global_stacks {
-            cause.into_iter().for_each(|cause| global.caused_by(cause));
+        for key in self.global_stacks.keys() {
             self.agenda.now(Work::fan_out(key, handle));
         }
     }

@@ -151,9 +151,14 @@ impl Outcome {
         self.objects.iter().any(|object| object.health.state == ServiceState::Suspended)
     }
 
+    /// A template may have put a secret into an object's name.
+    pub fn hide(&self, text: &str) -> String {
+        self.scrubber.scrub(text)
+    }
+
     pub fn summary(&self, waits: &mut Waits) -> Summary {
         let before = std::mem::take(&mut waits.0);
-        let mut objects = Vec::new();
+        let (mut objects, hide) = (Vec::new(), |text: &str| self.hide(text));
         for Observed { target, health, diff, pod_selector, .. } in self.hooks.iter().chain(&self.objects) {
             let (mut state, mut message) = (health.state, health.message.clone());
             if let Some(patience) = health.patience {
@@ -168,6 +173,7 @@ impl Outcome {
                 message = message.map(|message| format!("{message}; {trouble}"));
             }
             let (ObjectId { kind, namespace, name, .. }, api_version) = (target.id.clone(), target.api_version());
+            let (namespace, name, message) = (hide(&namespace), hide(&name), message.as_deref().map(hide));
             let report = ObjectReport { api_version, kind, namespace, name, state, message, diff: diff.clone() };
             objects.push((&target.id, report));
         }
@@ -182,6 +188,7 @@ impl Outcome {
             _ if self.observing => (ServiceState::Matches, None),
             _ => (ServiceState::Healthy, None),
         };
+        let message = message.as_deref().map(hide);
         Summary { state, message, objects: objects.into_iter().map(|(_, report)| report).collect() }
     }
 }

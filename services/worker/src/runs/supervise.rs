@@ -80,15 +80,16 @@ impl Supervisor {
             launched = span.attempt(executor.launch(settings, spec)) => launched,
             () = unwanted => return,
         };
+        let trace_id = span.trace().id().to_owned();
         drop(span);
         match launched {
             Ok(runner) => {
-                tracing::info!(run = %self.attempt.run, "launched a runner");
+                tracing::info!(run = %self.attempt.run, trace_id, "launched a runner");
                 self.follow(executor, runner).await;
             }
             Err(error) => {
                 let reason = format!("{error:#}");
-                tracing::warn!(run = %self.attempt.run, "cannot launch a runner: {reason}");
+                tracing::warn!(run = %self.attempt.run, trace_id, "cannot launch a runner: {reason}");
                 self.report(RunnerState::CannotStart { reason }).await;
             }
         }

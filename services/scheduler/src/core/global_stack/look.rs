@@ -40,16 +40,24 @@ struct Look<'a, 'c> {
 }
 
 impl GlobalStack {
-    pub fn look(&mut self, key: &ResourceKey, handle: &str, stacks: &Stacks, context: &mut Context) {
+    pub fn look(
+        &mut self,
+        key: &ResourceKey,
+        handle: &str,
+        change: Option<&Trace>,
+        stacks: &Stacks,
+        context: &mut Context,
+    ) {
         let (Some(parent), Some(intent)) = (context.catalog.live(key), &self.intent) else { return };
         let (parent, stack) = (&parent.resource, stack_for(key, handle));
         context.depend(&Work::fan_out(key, handle), [Need::Resource(stack.clone()), Need::Runs(stack.clone())].into());
-        let (cause, stored) = (self.cause.as_ref().unwrap_or(&parent.trace), context.catalog.entry(&stack));
+        let (cause, stored) = (change.or(self.cause.as_ref()).unwrap_or(&parent.trace), context.catalog.entry(&stack));
         let standing = Look { parent, intent, handle, cause, stored, context }.standing(stacks.get(&stack), stack);
         let old = self.standings.get(handle);
         if old == standing.as_ref() {
             return;
         }
+        self.cause = change.cloned().or(self.cause.take());
         // The stack may have found a commit first, and then the others must not count as up to date.
         let files = standing.as_ref().and_then(|standing| standing.files.as_ref());
         let unseen = files.zip(intent.snapshot.as_ref()).is_some_and(|(files, seen)| *files != seen.files);

@@ -113,7 +113,7 @@ impl GlobalStack {
         }
     }
 
-    fn controls(&self, uid: &str) -> Option<&Controls> {
+    pub fn controls(&self, uid: &str) -> Option<&Controls> {
         self.controls.as_ref().filter(|controls| controls.uid == uid)
     }
 }

@@ -100,6 +100,10 @@ impl Service {
         self.cause.as_ref()
     }
 
+    pub fn controls(&self, owner: &ResourceKey) -> Option<&Controls> {
+        self.claimants.get(owner)?.rolling.controls()
+    }
+
     pub fn statuses(&self) -> impl Iterator<Item = &ServiceStatus> {
         self.claimants.values().filter_map(|claimant| claimant.stored.as_ref())
     }
@@ -108,9 +112,8 @@ impl Service {
         self.cause = Some(trace.clone());
     }
 
-    pub fn cluster_changed(&mut self, handle: &str, cause: Option<&Trace>, agenda: &mut Agenda) {
+    pub fn cluster_changed(&mut self, handle: &str, agenda: &mut Agenda) {
         if !self.global.is_empty() || self.single.contains_key(handle) || self.placements.contains_key(handle) {
-            self.cause = cause.cloned().or(self.cause.take());
             agenda.now(Work::place(&self.name, handle));
         }
     }

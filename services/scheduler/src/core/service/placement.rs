@@ -10,6 +10,7 @@ use tender_proto::{
     resource::Resource,
     status::{PlacementState, PlacementStatus},
     task::{Action, Rendered, Report, ServiceState, Task},
+    trace::Trace,
 };
 
 use super::{
@@ -74,7 +75,7 @@ struct Judgement {
 }
 
 impl Service {
-    pub fn place(&mut self, handle: &str, neighbours: &Neighbours, context: &mut Context) {
+    pub fn place(&mut self, handle: &str, cause: Option<&Trace>, neighbours: &Neighbours, context: &mut Context) {
         // A cluster that is not registered is left exactly as it is.
         let cluster = context.catalog.cluster(handle);
         self.choose_variants(handle, cluster, context);
@@ -104,6 +105,7 @@ impl Service {
                 .for_each(|standing| standing.warnings.extend(claimant.variants.warnings(handle).cloned()));
             let standings = &mut claimant.standings;
             if standings.get(handle) != standing.as_ref() {
+                self.cause = cause.cloned().or(self.cause.take());
                 context.agenda.now(Work::conclude(&self.name, &owner));
                 match standing {
                     Some(standing) => standings.insert(handle.into(), standing),
