@@ -100,7 +100,7 @@ fn one_trace_runs_from_an_apply_or_a_commit_to_each_object_and_step() {
     connected(&collector, &commit.trace, &["tender-expander: render", "tender-worker: prune ConfigMap"]);
 
     tender.wait("globalservice/app", "ready");
-    tender.tender("rollout undo globalservice/app");
+    tender.tender("rollout undo globalservice/app --yes");
     let undo = first(&collector, "the undo", |span| span.name == "steer rollout");
     assert_eq!(undo.links, [commit.trace.as_str()]);
     connected(&collector, &undo.trace, &["tender-worker: apply ConfigMap"]);
