@@ -285,7 +285,8 @@ services:
 
   grafana:
     <<: *observer
-    image: ${GRAFANA_IMAGE:-grafana/grafana:12.2.0}
+    # Later releases of 2025 put no variable into a Jaeger query (grafana/grafana#115513).
+    image: ${GRAFANA_IMAGE:-grafana/grafana:12.0.2}
     environment:
       # Anyone may look, and nobody can sign in with the default password.
       GF_AUTH_ANONYMOUS_ENABLED: "true"

@@ -117,6 +117,13 @@ tests:
       - {expr: *runLost, eval_time: 30m, exp_samples: [{value: 1}]}
       - {expr: *runLost, eval_time: 75m, exp_samples: []}
 
+  - name: a run that is lost before its scheduler is first scraped
+    input_series:
+      - {series: 'tender_runs_finished_total{phase="lost"}', values: _x8 1x80}
+    promql_expr_test:
+      - {expr: *runLost, eval_time: 20m, exp_samples: [{value: 1}]}
+      - {expr: *runLost, eval_time: 75m, exp_samples: []}
+
   - name: a run that no worker takes
     input_series:
       - {series: 'tender_queue_oldest_age_seconds{queue="runs"}', values: 0+60x19 0x5}

@@ -77,7 +77,10 @@ groups:
   - name: tender-runs
     rules:
       - alert: TenderRunLost
-        expr: sum(increase(tender_runs_finished_total{phase="lost"}[1h])) > 0
+        # The second half is for a scheduler that had counted one before its first scrape.
+        expr: >-
+          sum(increase(tender_runs_finished_total{phase="lost"}[1h])) > 0
+          or sum(tender_runs_finished_total{phase="lost"} unless tender_runs_finished_total{phase="lost"} offset 1h) > 0
         labels: {severity: critical}
         annotations:
           summary: A run was lost within the last hour, and may have done any part of its work.

@@ -104,7 +104,9 @@ fn one_trace_runs_from_an_apply_or_a_commit_to_each_object_and_step() {
     let undo = first(&collector, "the undo", |span| span.name == "steer rollout");
     assert_eq!(undo.links, [commit.trace.as_str()]);
     connected(&collector, &undo.trace, &["tender-worker: apply ConfigMap"]);
-    assert!(!tender.tender("describe globalservice/app --cluster traced").contains(MARKER));
+    tender.wait("globalservice/app", "ready");
+    let objects = tender.tender("get globalservice/app --cluster traced -o json");
+    assert!(objects.contains("traced-app") && !objects.contains(MARKER), "{objects}");
 
     // A worker that was away finds its task's trace, which its notice had.
     tender.kill("worker-traced");
