@@ -1,6 +1,9 @@
 //! Everything that waits for `tender approve`.
 
-use std::collections::BTreeSet;
+use std::{
+    collections::BTreeSet,
+    sync::{Arc, Mutex, PoisonError},
+};
 
 use axum::{Extension, Json, extract::State};
 use schemars::JsonSchema;
@@ -13,8 +16,9 @@ use tender_proto::{
     status::{self, PlacementState},
     subjects,
 };
+use tender_store::Stored;
 
-use crate::{Api, Shared, Visitor, error::Error, paging::Pager};
+use crate::{Api, Shared, Visitor, error::Error, mirror::Mirror, paging::Pager};
 
 /// What one approval would cover.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
@@ -28,14 +32,34 @@ pub struct Approval {
     pub clusters: u32,
 }
 
+type Records = Vec<Arc<Stored<status::State>>>;
+
+/// The runs that wait, as of a sequence of the mirror. Finding them passes every run, so all callers share the result.
+#[derive(Default)]
+pub struct PendingRuns(Mutex<(u64, Records)>);
+
+impl PendingRuns {
+    /// The mirror must have reached `sequence`.
+    fn as_of(&self, sequence: u64, state: &Mirror<status::State>) -> Records {
+        let mut known = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        if known.0 < sequence {
+            let mut runs = state.with_prefix(subjects::RUNS.trim_end_matches('>'));
+            runs.retain(|stored| stored.value.as_run().is_some_and(|run| run.phase == Phase::PendingApproval));
+            runs.shrink_to_fit();
+            *known = (sequence, runs);
+        }
+        known.1.clone()
+    }
+}
+
 pub async fn list(
     State(api): Shared,
     Extension(visitor): Extension<Visitor>,
     pager: Pager,
 ) -> Result<Json<Page<Approval>>, Error> {
-    tokio::try_join!(api.resources.catch_up(), api.state.catch_up())?;
+    let (_, sequence) = tokio::try_join!(api.resources.catch_up(), api.state.catch_up())?;
     let mut waiting = api.waiting_global_stacks(&visitor);
-    waiting.extend(api.waiting_stacks(&visitor, &waiting));
+    waiting.extend(api.waiting_stacks(&visitor, sequence, &waiting));
     for claim in api.claims(&visitor).into_values().flatten() {
         if let Some(rollout) = claim.status().map(|status| &status.rollout).filter(|it| it.awaiting_approval > 0) {
             let (resource, clusters) = (claim.owner.clone(), rollout.awaiting_approval);
@@ -63,11 +87,11 @@ impl Api {
     }
 
     /// A run that one of `covered` stands for is left out.
-    fn waiting_stacks(&self, visitor: &Visitor, covered: &[Approval]) -> Vec<Approval> {
-        let (directory, stored) = (self.directory(), self.state.with_prefix(subjects::RUNS.trim_end_matches('>')));
+    fn waiting_stacks(&self, visitor: &Visitor, sequence: u64, covered: &[Approval]) -> Vec<Approval> {
+        let (directory, stored) = (self.directory(), self.pending_runs.as_of(sequence, &self.state));
         let covered: BTreeSet<_> = covered.iter().map(|it| (&it.resource, it.destroys)).collect();
         let runs = stored.iter().filter_map(|stored| stored.value.as_run());
-        let entries = runs.filter(|run| run.phase == Phase::PendingApproval).filter_map(|run| {
+        let entries = runs.filter_map(|run| {
             let stack = directory.live(&run.stack).filter(|stack| stack.value.uid == run.stack_uid)?;
             let destroys = run.trigger == Trigger::Deletion;
             let parent = self.parent_of(&run.stack).filter(|_| run.purpose == Purpose::Converge);

@@ -30,6 +30,7 @@ pub use self::{
 use crate::{Api, Shared, Visitor, error::Error};
 
 const MOST_ROWS: usize = 100;
+const LISTED_OFFLINE: usize = 12;
 const LISTED_OWNERS: usize = 5;
 const LISTED_PROBLEMS: usize = 3;
 
@@ -37,7 +38,7 @@ const LISTED_PROBLEMS: usize = 3;
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct FleetQuery {
-    /// Terms with commas between them: `KEY=VALUE`, `KEY` for any value, or `!KEY` for none.
+    /// Terms with commas between them: `KEY=VALUE`, `KEY!=VALUE`, `KEY` for any value, or `!KEY` for none.
     pub tags: String,
     /// A part of a cluster's handle.
     pub search: String,
@@ -133,7 +134,8 @@ impl Api {
         let more_rows = rows.len().saturating_sub(MOST_ROWS);
         rows.truncate(MOST_ROWS);
         rows.sort_by(|one, other| one.service.cmp(&other.service));
-        let columns::Layout { columns, grouped_by, groupings, offline, .. } = layout;
+        let columns::Layout { columns, grouped_by, groupings, mut offline, .. } = layout;
+        offline.truncate(LISTED_OFFLINE);
         FleetMap { columns, grouped_by, groupings, offline, rows, more_rows }
     }
 }

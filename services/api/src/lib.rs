@@ -100,6 +100,7 @@ struct Api {
     resources: Mirror<Resource>,
     state: Mirror<tender_proto::status::State>,
     fleet: fleet::Index,
+    pending_runs: approvals::PendingRuns,
 }
 
 type Shared = State<Arc<Api>>;
@@ -126,6 +127,7 @@ pub async fn run(
         resources: Mirror::new(store.clone()),
         state: Mirror::new(store.clone()),
         fleet: fleet::Index::default(),
+        pending_runs: approvals::PendingRuns::default(),
         store,
     });
     let routes = console::beside(routes::router(&api), &api, options.console)?;

@@ -37,9 +37,9 @@ pub async fn act(Posted { visit, .. }: Posted) -> Response {
 
 async fn carry_out(visit: &Visit) -> Result<String, Error> {
     let (key, verb, digest) = (visit.key()?, visit.param("do"), visit.param("digest"));
-    let [from, to] = ["from", "to"].map(|name| visit.param(name).parse::<u64>().ok());
+    let [from, to, number] = ["from", "to", "number"].map(|name| visit.param(name).parse::<u64>().ok());
     let destroy = visit.param("destroy") == "true";
-    let body = json!({
+    let mut body = json!({
         "namespace": key.namespace, "name": key.name, "digest": digest, "destroy": destroy, "from": from, "to": to,
     });
     let done = match verb {
@@ -58,7 +58,10 @@ async fn carry_out(visit: &Visit) -> Result<String, Error> {
         }
         (_, "approve") => "/approval",
         (_, "pause") => "/pause",
-        (_, "resume") => "/resume",
+        (_, "resume") if number.is_some() => {
+            (body["expect"], body["number"]) = (json!(visit.param("expect")), json!(number));
+            "/resume"
+        }
         (_, "undo") if from.and(to).is_some() => "/undo",
         _ => return Err(Error::invalid(format!("{key} has no such button; load the page again"))),
     };

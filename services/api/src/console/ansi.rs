@@ -85,12 +85,17 @@ impl Painter {
 }
 
 /// A mark that turns the direction of writing can make a line read as another.
-pub fn unturned(letter: char) -> char {
+fn unturned(letter: char) -> char {
     if matches!(letter, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}') {
         char::REPLACEMENT_CHARACTER
     } else {
         letter
     }
+}
+
+/// The text as it is stored, with nothing that turns it round.
+pub fn in_order(text: &str) -> String {
+    text.chars().map(unturned).collect()
 }
 
 impl Style {

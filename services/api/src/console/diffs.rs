@@ -9,7 +9,7 @@ use tender_proto::{
 };
 
 use super::{
-    ansi::{Painter, unturned},
+    ansi::{Painter, in_order},
     links,
     visit::{Visit, broken, run_route},
     widgets::{LISTED_CLUSTERS, clusters, counted, prose},
@@ -42,7 +42,7 @@ pub fn lines(text: &str, signs: Signs) -> Markup {
     html! {
         pre.diff tabindex="0" {
             @for line in text.split_inclusive('\n') {
-                span class=[class(line)] { (line.chars().map(unturned).collect::<String>()) }
+                span class=[class(line)] { (in_order(line)) }
             }
         }
     }
@@ -146,15 +146,30 @@ pub fn plan_groups(key: &ResourceKey, groups: &[PlanGroup]) -> Markup {
 }
 
 pub async fn plan(visit: &Visit, id: &str) -> Result<Markup, Error> {
-    let (mut chunks, mut bytes) = (visit.stream(&run_route(id, "plan")).await?, Vec::new());
+    beginning(visit, id, "plan", |text| lines(text, Signs::Indented)).await
+}
+
+/// The plan of a run that has none but its log.
+pub async fn printed(visit: &Visit, id: &str) -> Result<Markup, Error> {
+    let show = |text: &str| {
+        html! {
+            header { h3 { "What its steps have printed" } }
+            pre.log tabindex="0" { (Painter::default().paint(text.as_bytes())) }
+        }
+    };
+    beginning(visit, id, "log", show).await
+}
+
+async fn beginning(visit: &Visit, id: &str, part: &str, show: impl Fn(&str) -> Markup) -> Result<Markup, Error> {
+    let (mut chunks, mut bytes) = (visit.stream(&run_route(id, part)).await?, Vec::new());
     while bytes.len() <= SHOWN_BYTES
         && let Some(chunk) = chunks.next().await
     {
         bytes.extend(chunk.map_err(broken)?);
     }
     let (text, mut budget) = (String::from_utf8_lossy(&bytes), Budget::new());
-    let shown = lines(budget.spend(text.trim_matches('\n')).unwrap_or_default(), Signs::Indented);
-    let whole = html! { a href=(links::to(links::TEXT, &[("id", id), ("part", "plan")])) { "Download all of it." } };
+    let shown = show(budget.spend(&text).unwrap_or_default().trim_matches('\n'));
+    let whole = html! { a href=(links::to(links::TEXT, &[("id", id), ("part", part)])) { "Download all of it." } };
     Ok(budget.finish(html! { .group { (shown) } }, whole))
 }
 

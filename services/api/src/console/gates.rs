@@ -16,7 +16,8 @@ use tender_proto::{
 };
 
 use super::{
-    diffs, links, log,
+    ansi::in_order,
+    diffs, links,
     visit::{Visit, rollout_route},
     widgets::{Action, counted, prose},
 };
@@ -36,26 +37,31 @@ pub fn none() -> Markup {
     html! { section #gate {} }
 }
 
+/// A gate that cannot be made says why, and leaves the rest of its page. What is about the visitor is the page's to say.
+pub fn contain(gate: Result<Markup, Error>) -> Result<Markup, Error> {
+    gate.or_else(|error| match error.status().as_u16() {
+        401 | 403 | 429 => Err(error),
+        _ => Ok(html! {
+            section #gate {
+                p.failure.notice.bad { span { "This cannot be decided now: " (prose(error.message())) } }
+            }
+        }),
+    })
+}
+
 pub async fn of_run(visit: &Visit, stack: &ResourceKey, run: &RunStatus) -> Result<Markup, Error> {
     let Some(digest) = &run.approval_digest else { return Ok(none()) };
     let making = async {
         let (id, subject) = (run.id.0.as_str(), format!("run {}", run.name));
         let evidence = match run.plan {
             Some(_) => diffs::plan(visit, id).await?,
-            None => {
-                html! {
-                    .group {
-                        header { h3 { "What its steps have printed" } }
-                        pre.log tabindex="0" { (log::so_far(visit, id).await?) }
-                    }
-                }
-            }
+            None => diffs::printed(visit, id).await?,
         };
         let details = html! {
             @if let Some(plan) = &run.plan { p { b { (plan) } } }
             @for warning in &run.warnings { p.notice.odd { span { (prose(warning)) } } }
             @for step in run.steps.iter().filter(|step| step.state == StepState::Pending) {
-                p.quiet { "Then " (step.stage) " " (step.name) ": " code { (step.command) } }
+                p.quiet { "Then " (step.stage) " " (step.name) ": " code { (in_order(&step.command)) } }
             }
         };
         let (destroys, back) = (run.trigger == Trigger::Deletion, links::run(stack, run));

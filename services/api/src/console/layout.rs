@@ -69,7 +69,7 @@ pub fn body(visit: &Visit, page: &Page) -> Markup {
             span #actor { (visit.identity.actor) }
             form #sign-out method="post" action=(links::SIGN_OUT) { (csrf(visit)) button { "Sign out" } }
         }
-        main #main { (page.content) }
+        main #main data-pinned-to=[&page.pinned_to] { (page.content) }
     }
 }
 

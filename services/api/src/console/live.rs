@@ -29,6 +29,9 @@ const REST: u32 = 4;
 /// Through a longer rest it goes on reading nudges, so that it ends when they do.
 const LONGEST_SLEEP: Duration = Duration::from_secs(2);
 const LONGEST_BACKOFF: Duration = Duration::from_mins(10);
+/// Then the browser asks again, and so shows that it still has its cookie.
+const LONGEST_STREAM: Duration = Duration::from_mins(3);
+const RENEW: &str = "event: renew\ndata:\n\n";
 const SIGNED_OUT: &str = "event: signed-out\ndata:\n\n";
 pub const QUIET: &str = ":\n\n";
 
@@ -70,7 +73,14 @@ async fn follow(visit: Visit, render: Render) -> Response {
 }
 
 pub fn events(messages: impl Stream<Item = String> + Send + 'static) -> Response {
+    let messages = until(Instant::now() + LONGEST_STREAM, messages);
     ([(header::CONTENT_TYPE, EVENT_STREAM)], Body::from_stream(messages.map(Ok::<_, Infallible>))).into_response()
+}
+
+/// One that ends sooner has failed, so the browser is not asked to come back at once.
+fn until(end: Instant, messages: impl Stream<Item = String>) -> impl Stream<Item = String> {
+    let renewal = stream::iter([RENEW.to_owned()]).filter(move |_| std::future::ready(Instant::now() >= end));
+    messages.take_until(tokio::time::sleep_until(end)).chain(renewal)
 }
 
 struct Follower {
@@ -117,6 +127,13 @@ fn difference(sent: &mut Vec<blake3::Hash>, page: &str) -> Option<Value> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[tokio::test]
+    async fn only_a_stream_that_has_had_its_time_is_renewed() {
+        assert_eq!(until(Instant::now(), stream::pending()).collect::<Vec<_>>().await, [RENEW]);
+        let short = until(Instant::now() + LONGEST_STREAM, stream::iter([QUIET.into()]));
+        assert_eq!(short.collect::<Vec<_>>().await, [QUIET]);
+    }
 
     #[test]
     fn only_what_has_changed_is_sent_again() {

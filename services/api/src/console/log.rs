@@ -16,10 +16,10 @@ use super::{
     ansi::Painter,
     layout, links,
     live::{QUIET, events},
-    visit::{Visit, broken, run_route},
+    visit::{Visit, run_route},
     widgets::number,
 };
-use crate::{error::Error, events::KEEP_ALIVE};
+use crate::events::KEEP_ALIVE;
 
 /// Of all that comes within `GATHERING`, only this much of the end is sent.
 const KEPT_BYTES: usize = 256 << 10;
@@ -50,15 +50,6 @@ impl Tail {
             (self.painter.paint(&std::mem::take(&mut self.bytes)))
         }
     }
-}
-
-/// The end of the log as it is now.
-pub async fn so_far(visit: &Visit, id: &str) -> Result<Markup, Error> {
-    let (mut chunks, mut tail) = (visit.stream(&run_route(id, "log")).await?, Tail::default());
-    while let Some(chunk) = chunks.next().await {
-        tail.push(&chunk.map_err(broken)?);
-    }
-    Ok(tail.take())
 }
 
 /// A message's id is how many bytes it reaches, which is the `skip` to come back with.

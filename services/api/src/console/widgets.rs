@@ -14,6 +14,7 @@ use tender_proto::{
 };
 
 use super::{
+    ansi::in_order,
     links::{self, Pairs},
     visit::Visit,
 };
@@ -123,6 +124,7 @@ pub fn source(text: &str) -> Markup {
 
 /// Messages put commands between backticks.
 pub fn prose(text: &str) -> Markup {
+    let text = in_order(text);
     let is_paired = text.matches('`').count().is_multiple_of(2);
     html! {
         @if is_paired {
@@ -229,5 +231,6 @@ mod tests {
         assert_eq!([0, 999, 1000, 1234567].map(number), ["0", "999", "1,000", "1,234,567"]);
         assert_eq!(words(Summary::PendingApproval), "pending approval");
         assert_eq!(prose("run `<a>` <b>").0, "run <code>&lt;a&gt;</code> &lt;b&gt;");
+        assert_eq!(prose("a\u{202e}b").0, "a\u{fffd}b");
     }
 }

@@ -10,10 +10,9 @@ use tender_proto::{ids::ResourceKey, kinds::Kind, outputs, resource::TAGS_FROM};
 use super::{Claim, FleetQuery};
 use crate::{Api, Visitor};
 
-const MOST_SINGLE: usize = 40;
+pub const MOST_SINGLE: usize = 40;
 const MOST_GROUPS: usize = 16;
 const SMALLEST_RANGE: usize = 20;
-const LISTED_OFFLINE: usize = 12;
 
 #[derive(Debug, Default, Serialize, Deserialize, JsonSchema)]
 pub struct Column {
@@ -39,10 +38,12 @@ pub struct Layout {
     pub columns: Vec<Column>,
     pub grouped_by: Option<String>,
     pub groupings: Vec<String>,
+    /// In order of handle.
     pub offline: Vec<String>,
-    /// By handle: the column, and whether the cluster is offline.
-    pub places: HashMap<String, (usize, bool)>,
-    /// Of all that a row's count depends on.
+    pub offline_digest: blake3::Hash,
+    /// By handle, the column.
+    pub places: HashMap<String, usize>,
+    /// Of all that a row's count depends on, while every cluster is online.
     pub digest: blake3::Hash,
 }
 
@@ -80,8 +81,11 @@ impl FleetQuery {
 
     fn admits(&self, Member { handle, tags, .. }: &Member) -> bool {
         let holds = |term: &str| match (term.split_once('='), term.strip_prefix('!')) {
-            (Some((key, value)), _) => tags.get(key).is_some_and(|actual| actual == value),
-            (None, Some(key)) => !tags.contains_key(key),
+            (Some((key, value)), _) => {
+                let has = |key: &str| tags.get(key.trim()).is_some_and(|actual| actual == value.trim());
+                key.strip_suffix('!').map_or_else(|| has(key), |key| !has(key))
+            }
+            (None, Some(key)) => !tags.contains_key(key.trim()),
             (None, None) => tags.contains_key(term),
         };
         handle.contains(&self.search)
@@ -104,20 +108,21 @@ pub fn lay_out(mut members: Vec<Member>, query: &FleetQuery) -> Layout {
     };
     let (mut columns, mut places, mut digest) = (Vec::new(), HashMap::new(), blake3::Hasher::new());
     for (place, (column, group)) in groups.into_iter().enumerate() {
-        for Member { handle, offline, .. } in &group {
-            places.insert(handle.clone(), (place, *offline));
-            let marks = [0xff, place as u8, u8::from(*offline), u8::from(column.cluster.is_some())];
+        for Member { handle, .. } in &group {
+            places.insert(handle.clone(), place);
+            let marks = [0xff, place as u8, u8::from(column.cluster.is_some())];
             digest.update(handle.as_bytes()).update(&marks);
         }
         let offline = group.iter().filter(|member| member.offline).count();
         columns.push(Column { clusters: group.len(), offline, ..column });
     }
-    let offline = members.iter().filter(|member| member.offline).take(LISTED_OFFLINE);
+    let offline: Vec<_> = members.iter().filter(|member| member.offline).map(|member| member.handle.clone()).collect();
     Layout {
         columns,
         grouped_by,
         groupings: groupings.into_keys().map(String::from).collect(),
-        offline: offline.map(|member| member.handle.clone()).collect(),
+        offline_digest: blake3::hash(offline.join("\n").as_bytes()),
+        offline,
         places,
         digest: digest.finalize(),
     }
@@ -199,6 +204,16 @@ mod tests {
         handles.sort();
         assert_eq!(handles, members.iter().map(|it| it.handle.clone()).collect::<Vec<_>>());
         assert!(depth <= 5, "{depth}");
+    }
+
+    #[test]
+    fn a_term_may_have_spaces_and_may_be_negated() {
+        let admitted = |tags: &str| {
+            let query = FleetQuery { tags: tags.into(), ..FleetQuery::default() };
+            fleet(14).iter().filter(|member| query.admits(member)).count()
+        };
+        let terms = ["region = r1", "region!=r1", "region != r1", "canary!=yes", "! canary"];
+        assert_eq!(terms.map(admitted), [2, 12, 12, 13, 13]);
     }
 
     #[test]

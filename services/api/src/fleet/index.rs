@@ -1,7 +1,8 @@
 //! The gist of every task, report and heartbeat. A service's own status names only a few of its clusters.
 
 use std::{
-    collections::{HashMap, HashSet},
+    cell::LazyCell,
+    collections::{HashMap, HashSet, VecDeque},
     hash::Hash,
     sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError},
     time::Duration,
@@ -18,7 +19,11 @@ use tender_proto::{
 };
 use tokio::sync::watch;
 
-use super::{Cell, Claim, columns::Layout, tally};
+use super::{
+    Cell, Claim,
+    columns::{Layout, MOST_SINGLE},
+    tally::Counter,
+};
 use crate::{Api, error::Error};
 
 const STREAMS: usize = 3;
@@ -40,8 +45,15 @@ struct Service {
     placements: HashMap<String, Placement>,
     owners: HashSet<Arc<ResourceKey>>,
     sources: HashSet<Arc<String>>,
-    /// Emptied by any change of a placement.
-    tallies: HashMap<blake3::Hash, Vec<Cell>>,
+    /// Emptied by any change of a placement. The one that was used last is first.
+    tallies: VecDeque<Kept>,
+}
+
+struct Kept {
+    question: blake3::Hash,
+    online: Vec<Cell>,
+    /// The last answer, with the digest of the clusters that were offline.
+    corrected: Option<(blake3::Hash, Vec<Cell>)>,
 }
 
 #[derive(Default)]
@@ -90,10 +102,21 @@ impl Index {
         }
         let mut services = lock(&self.services);
         let Service { placements, tallies, .. } = services.entry(service.into()).or_default();
-        if tallies.len() >= KEPT_TALLIES {
-            tallies.clear();
+        let (question, counter) = (question.finalize(), LazyCell::new(|| Counter::new(placements, claims)));
+        // So few are soon counted, and every cluster's page would push out a tally that is worth keeping.
+        if layout.places.len() <= MOST_SINGLE {
+            return counter.with_offline(counter.count(layout), layout);
         }
-        tallies.entry(question.finalize()).or_insert_with(|| tally::count(placements, claims, layout)).clone()
+        let known = tallies.iter().position(|kept| kept.question == question).and_then(|at| tallies.remove(at));
+        let Kept { online, corrected, .. } =
+            known.unwrap_or_else(|| Kept { question, online: counter.count(layout), corrected: None });
+        let cells = match corrected {
+            Some((offline, cells)) if offline == layout.offline_digest => cells,
+            _ => counter.with_offline(online.clone(), layout),
+        };
+        tallies.truncate(KEPT_TALLIES - 1);
+        tallies.push_front(Kept { question, online, corrected: Some((layout.offline_digest, cells.clone())) });
+        cells
     }
 
     async fn follow(&self, bus: &Bus) {

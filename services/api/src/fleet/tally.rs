@@ -73,39 +73,72 @@ impl Placement {
     }
 }
 
-/// The scheduler's verdict counts where a status lists the cluster, since only that knows of a render that failed.
-pub fn count(placements: &HashMap<String, Placement>, claims: &[Claim], layout: &Layout) -> Vec<Cell> {
-    let statuses = || claims.iter().filter_map(Claim::status);
-    let shown: HashSet<_> = statuses().map(|status| &status.owner).collect();
-    let mut verdicts = HashMap::new();
-    for (status, listed) in statuses().flat_map(|status| status.clusters.iter().map(move |it| (status, it))) {
-        let verdict = verdicts.entry(&listed.cluster).or_insert((listed.state, &status.owner));
-        *verdict = (*verdict).min((listed.state, &status.owner));
+/// What is known of one service, from its workers and from the scheduler.
+pub struct Counter<'a> {
+    placements: &'a HashMap<String, Placement>,
+    shown: HashSet<&'a ResourceKey>,
+    verdicts: HashMap<&'a String, (PlacementState, &'a ResourceKey)>,
+}
+
+impl<'a> Counter<'a> {
+    pub fn new(placements: &'a HashMap<String, Placement>, claims: &'a [Claim]) -> Self {
+        let statuses = || claims.iter().filter_map(Claim::status);
+        let mut verdicts = HashMap::new();
+        for (status, listed) in statuses().flat_map(|status| status.clusters.iter().map(move |it| (status, it))) {
+            let verdict = verdicts.entry(&listed.cluster).or_insert((listed.state, &status.owner));
+            *verdict = (*verdict).min((listed.state, &status.owner));
+        }
+        Self { placements, shown: statuses().map(|status| &status.owner).collect(), verdicts }
     }
-    let unplaced = verdicts.keys().copied().filter(|handle| !placements.contains_key(*handle));
-    let handles: Vec<_> = match layout.places.len() < placements.len() {
-        true => layout.places.keys().collect(),
-        false => placements.keys().chain(unplaced).collect(),
-    };
-    let mut cells = vec![Cell::default(); layout.columns.len()];
-    for handle in handles {
-        let Some(&(column, is_offline)) = layout.places.get(handle) else { continue };
-        let placement = placements.get(handle);
-        let reported = placement.and_then(Placement::health).filter(|(owner, _)| shown.contains(owner));
-        let (owner, health) = match (verdicts.get(handle), reported) {
+
+    /// The owner, the health and the applied source on one cluster. The scheduler's verdict counts where a status lists
+    /// the cluster, since only that knows of a render that failed.
+    fn standing(&self, handle: &String) -> Option<(&ResourceKey, Health, Option<&String>)> {
+        let placement = self.placements.get(handle);
+        let reported = placement.and_then(Placement::health).filter(|(owner, _)| self.shown.contains(owner));
+        let (owner, health) = match (self.verdicts.get(handle), reported) {
             // A change that waits its turn leaves the cluster as well as it was.
             (None | Some((PlacementState::Queued, _)), Some(reported)) => reported,
             (Some(&(state, owner)), _) => (owner, state.into()),
-            (None, None) => continue,
+            (None, None) => return None,
         };
-        let cell = &mut cells[column];
-        *cell.health.entry(if is_offline { health.min(Health::Offline) } else { health }).or_default() += 1;
-        if let Some(source) = reported.and(placement).and_then(|placement| placement.source.as_deref()) {
-            *cell.sources.entry(source.clone()).or_default() += 1;
-        }
-        cell.owner = layout.columns[column].cluster.as_ref().map(|_| owner.clone());
+        Some((owner, health, reported.and(placement).and_then(|placement| placement.source.as_deref())))
     }
-    cells
+
+    /// As if every cluster were online.
+    pub fn count(&self, layout: &Layout) -> Vec<Cell> {
+        let unplaced = self.verdicts.keys().copied().filter(|handle| !self.placements.contains_key(*handle));
+        let handles: Vec<_> = match layout.places.len() < self.placements.len() {
+            true => layout.places.keys().collect(),
+            false => self.placements.keys().chain(unplaced).collect(),
+        };
+        let mut cells = vec![Cell::default(); layout.columns.len()];
+        for handle in handles {
+            let Some(&column) = layout.places.get(handle) else { continue };
+            let Some((owner, health, source)) = self.standing(handle) else { continue };
+            let cell = &mut cells[column];
+            *cell.health.entry(health).or_default() += 1;
+            if let Some(source) = source {
+                *cell.sources.entry(source.clone()).or_default() += 1;
+            }
+            cell.owner = layout.columns[column].cluster.as_ref().map(|_| owner.clone());
+        }
+        cells
+    }
+
+    /// Corrects a count, and looks only at the clusters that are offline.
+    pub fn with_offline(&self, mut cells: Vec<Cell>, layout: &Layout) -> Vec<Cell> {
+        for handle in &layout.offline {
+            let Some((&column, (_, health, _))) = layout.places.get(handle).zip(self.standing(handle)) else {
+                continue;
+            };
+            let counts = &mut cells[column].health;
+            counts.entry(health).and_modify(|count| *count = count.saturating_sub(1));
+            *counts.entry(health.min(Health::Offline)).or_default() += 1;
+        }
+        cells.iter_mut().for_each(|cell| cell.health.retain(|_, count| *count > 0));
+        cells
+    }
 }
 
 #[cfg(test)]
@@ -137,11 +170,21 @@ mod tests {
         });
         let value = State::Service(serde_json::from_value(status).unwrap());
         let claim = Claim { owner: ours, stored: Some(Arc::new(Stored { value, version: Version::default() })) };
-        let members = "abcdef".chars().map(|handle| Member { handle: handle.into(), ..Member::default() });
-        let cells = count(&placements, &[claim], &lay_out(members.collect(), &FleetQuery::default()));
+        let layout = |offline: &str| {
+            let member =
+                |handle: char| Member { handle: handle.into(), offline: offline.contains(handle), ..Member::default() };
+            lay_out("abcdef".chars().map(member).collect(), &FleetQuery::default())
+        };
+        let counter = Counter::new(&placements, std::slice::from_ref(&claim));
+        let cells = counter.count(&layout(""));
         use Health::*;
         let found: Vec<_> = cells.iter().map(Cell::worst).collect();
         assert_eq!(found, [Some(Healthy), Some(Progressing), Some(Failed), Some(Healthy), None, Some(Waiting)]);
         assert!(cells.iter().all(|cell| !cell.sources.contains_key("bank")));
+
+        assert_eq!(layout("ace").digest, layout("").digest);
+        let cells = counter.with_offline(cells, &layout("ace"));
+        let found = [0, 2, 3, 4].map(|at| Vec::from_iter(cells[at].health.clone()));
+        assert_eq!(found, [vec![(Offline, 1)], vec![(Failed, 1)], vec![(Healthy, 1)], vec![]]);
     }
 }

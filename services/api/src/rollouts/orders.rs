@@ -4,6 +4,8 @@ use axum::{
     Extension, Json,
     extract::{Path, Query, State},
 };
+use schemars::JsonSchema;
+use serde::Deserialize;
 use tender_proto::{
     access::Role,
     api::{RolloutReceipt, RolloutRequest, UndoPreview},
@@ -34,17 +36,58 @@ pub async fn pause(
     Ok(Json(RolloutReceipt { result: pausing.await?.into(), warnings: Vec::new() }))
 }
 
+#[derive(Deserialize, JsonSchema)]
+pub struct ResumeRequest {
+    #[serde(flatten)]
+    target: RolloutRequest,
+    /// Refuse unless this is what the resume would end.
+    expect: Option<Hold>,
+    /// Refuse unless the rollout with this number is still the one in force.
+    number: Option<u64>,
+}
+
+/// What a resume ends: the first of these that is in force.
+#[derive(Clone, Copy, PartialEq, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+enum Hold {
+    Pause,
+    Undo,
+    Halt,
+}
+
+impl ResumeRequest {
+    fn check(&self, controls: &Controls, record: &Rollouts) -> Result<(), Error> {
+        if let Some(seen) = self.number.filter(|seen| *seen != number_in_force(record)) {
+            return Err(unheeded(record, seen));
+        }
+        let (hold, now) = match record.current() {
+            _ if controls.paused_by.is_some() => (Some(Hold::Pause), "end a pause"),
+            Some(current) if current.is_undo() => (Some(Hold::Undo), "end an undo"),
+            Some(current) if current.phase == Phase::Halted => (Some(Hold::Halt), "accept a halt's failures"),
+            _ => (None, "find no pause, undo or halt"),
+        };
+        if self.expect.is_some() && self.expect != hold {
+            let key = &record.owner;
+            return Err(Error::conflict(format!(
+                "{key} has changed, and a resume would now {now}, so this did nothing; look at it again"
+            )));
+        }
+        Ok(())
+    }
+}
+
 /// Ending a pause accepts no failure and ends no undo, so each of those takes a resume of its own.
 pub async fn resume(
     State(api): Shared,
     Extension(visitor): Extension<Visitor>,
     Path(kind): Path<String>,
-    Json(request): Json<RolloutRequest>,
+    Json(request): Json<ResumeRequest>,
 ) -> Receipt {
-    let resource = api.rolled_out(&kind, &request, &visitor, (Role::Operator, "resuming")).await?;
+    let resource = api.rolled_out(&kind, &request.target, &visitor, (Role::Operator, "resuming")).await?;
     let key = &resource.key;
     let resuming = api.control(&resource, &visitor, |controls, journal| {
         let record = api.rollouts_of(&resource);
+        request.check(controls, &record)?;
         if controls.paused_by.take().is_some() {
             journal.note(key, "resumed", number_in_force(&record), "after a pause");
             return Ok(None);

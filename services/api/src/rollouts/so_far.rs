@@ -9,7 +9,12 @@ use axum::{
 use futures::{StreamExt, TryStreamExt, stream};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use tender_proto::{api::RolloutRequest, diff::DiffGroup, rollout::Releases, task::Action};
+use tender_proto::{
+    api::RolloutRequest,
+    diff::DiffGroup,
+    rollout::Releases,
+    task::{Action, Task},
+};
 
 use crate::{Shared, Visitor, access::READING, error::Error};
 
@@ -17,7 +22,8 @@ const READS_AT_ONCE: usize = 32;
 
 #[derive(Serialize, Deserialize, JsonSchema)]
 pub struct RolloutChanges {
-    /// From what each cluster had when the rollout began, to what it has been given.
+    /// From what each cluster had when the rollout began, to what it has been given. One that was detached, or that
+    /// another resource has taken over, is left out.
     pub groups: Vec<DiffGroup>,
 }
 
@@ -39,11 +45,20 @@ pub async fn changes(
     let (store, service, before) = (&api.store, &service, &before);
     let reads = handles.into_iter().map(|handle| async move {
         let task = store.task(&handle, service).await?.map(|(task, _)| task);
-        let rendered =
-            task.filter(|task| task.owner == *key && task.action == Action::Apply).and_then(|it| it.rendered);
+        let Some(task) = task.filter(|task| task.owner == *key && !leaves_objects(task)) else { return Ok(None) };
         let from = before.get(&handle).map(|release| release.rendered.bundle.clone());
-        Ok::<_, Error>((handle, from, rendered.map(|rendered| rendered.bundle)))
+        Ok::<_, Error>(Some((handle, from, task.rendered.map(|rendered| rendered.bundle))))
     });
     let changes: Vec<_> = stream::iter(reads.collect::<Vec<_>>()).buffered(READS_AT_ONCE).try_collect().await?;
-    Ok(Json(RolloutChanges { groups: api.diff_groups(changes).await? }))
+    Ok(Json(RolloutChanges { groups: api.diff_groups(changes.into_iter().flatten()).await? }))
+}
+
+fn leaves_objects(task: &Task) -> bool {
+    match task.action {
+        Action::Apply => false,
+        Action::Remove => task.held,
+        // It is the revision after the removal or the detach that it ends.
+        Action::Done => task.revision.counter.checked_sub(1) == Some(task.detached_at.counter),
+        Action::Detach | Action::Unknown => true,
+    }
 }

@@ -1,8 +1,7 @@
 //! The console allows what the API allows, and nothing to another site.
 
-use serde_json::json;
 use tender_proto::run::Phase::PendingApproval;
-use tender_tests::{Answer, Chromium, Client, Dev, eventually_has};
+use tender_tests::{Answer, Chromium, Client, Dev, eventually_eq, eventually_has};
 
 use super::Console;
 use crate::assert_has;
@@ -33,18 +32,19 @@ fn roles_limits_and_revocations_hold_and_no_other_site_can_press_a_button() {
     let cookie = console.cookie("tender_session").unwrap();
     assert_has(&cookie, &["HttpOnly", "SameSite=Lax"]);
     assert!(!cookie.contains(&approver) && console.eval("return document.cookie") == "");
-    let approval = console.each("#approve", "it.getAttribute('action')").concat();
+    let approval = console.action("#approve");
     refuse_forgeries(&tender, &console, &approval);
-    console.follow("#sign-out button");
+
+    // A sign-out in another window takes this one to the form too.
+    console.eval("window.other = open(location.href, 'other', 'popup')");
+    eventually_eq(true, || console.eval("return other.document.querySelector('#sign-out button') !== null"));
+    console.leave(|| drop(console.eval("other.document.querySelector('#sign-out button').click()")));
+    console.shows("h1", "Sign in");
+    console.eval("open('', 'other').close()");
     assert_eq!(console.cookie("tender_session"), None);
     console.open(&format!("{}/console{RUN}", console.origin));
 
-    let press = || {
-        let script =
-            format!("Object.assign(document.querySelector('#sign-out'), {{action: {}}}).submit()", json!(approval));
-        console.leave(|| drop(console.eval(&script)));
-        console.text("#trouble")
-    };
+    let press = || console.refused(&approval);
     console.sign_in(&token("viewer", "--role viewer --project shop"));
     console.shows("#log", "plan ends");
     assert_eq!(console.each("main button", "it.disabled"), ["true"; 3]);

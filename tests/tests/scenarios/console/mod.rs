@@ -9,6 +9,7 @@ mod stand_ins;
 
 use std::ops::Deref;
 
+use serde_json::json;
 use tender_tests::{Chromium, Client};
 
 /// It would run, or make an element, if a page took it for markup.
@@ -71,6 +72,20 @@ impl Console {
         let script =
             "document.querySelector('#gate fieldset').disabled = false; document.querySelector('#approve').submit()";
         self.leave(|| drop(self.eval(script)));
+    }
+
+    /// Where the form posts to.
+    fn action(&self, form: &str) -> String {
+        self.each(form, "it.getAttribute('action')").concat()
+    }
+
+    /// Posts as a form of another page would, and gives the refusal.
+    #[track_caller]
+    fn refused(&self, action: &str) -> String {
+        let script =
+            format!("Object.assign(document.querySelector('#sign-out'), {{action: {}}}).submit()", json!(action));
+        self.leave(|| drop(self.eval(&script)));
+        self.text("#trouble")
     }
 
     fn source(&self) -> String {

@@ -1,6 +1,6 @@
 //! A person steers a rollout on real clusters.
 
-use tender_tests::{Chromium, Kubernetes, eventually_eq};
+use tender_tests::{Chromium, Client, Kubernetes, eventually_eq};
 
 use super::Console;
 use crate::assert_has;
@@ -17,7 +17,7 @@ const SECRET: &str =
 fn a_person_approves_pauses_resumes_and_undoes_a_rollout_and_finds_an_error() {
     require!(Chromium::TOOLS, Kubernetes::TOOLS);
     let handles = ["view-a", "view-b", "view-canary"];
-    let fleet = Fleet::with("view", &handles, &[("deletion_guard_min_clusters", "1")]);
+    let mut fleet = Fleet::with("view", &handles, &[("deletion_guard_min_clusters", "1")]);
     let Fleet { tender, repo, namespace, .. } = &fleet;
     let commit = |value: &str| {
         repo.commit(&[("app/app.yaml.liquid", &format!("{}{SECRET}{value}}}", config_map("app", value)))])
@@ -66,9 +66,12 @@ fn a_person_approves_pauses_resumes_and_undoes_a_rollout_and_finds_an_error() {
     console.follow("#to-undo");
     console.shows("#question", "Put rollout 1 back");
     console.inspect("undo");
+    let undo = console.action("#undo");
     console.follow("#undo button");
     has(["v1"; 3]);
     console.shows("#resume", "End the undo");
+    console.shows("#message:not(.bad)", "Undone: admin asked");
+    refuse_stale_buttons(tender, &console, &undo);
 
     find_an_error(&fleet, &console);
 
@@ -79,8 +82,54 @@ fn a_person_approves_pauses_resumes_and_undoes_a_rollout_and_finds_an_error() {
     console.visit("/inbox");
     console.shows("#entries", "Deletion guard, 2 clusters");
     console.shows("#gate", "Remove from 2 clusters");
+
+    // With no scheduler only the gate fails.
+    fleet.tender.kill("scheduler");
+    console.open(&format!("{}/console/inbox", console.origin));
+    console.shows("#gate", "no scheduler answers");
+    console.shows("#entries", "Deletion guard, 2 clusters");
+    fleet.tender.restart("scheduler");
+    console.visit("/inbox");
     console.follow("#approve button");
-    eventually_eq(1, || namespace.values().iter().filter(|value| value.contains("-good=")).count());
+    eventually_eq(1, || fleet.namespace.values().iter().filter(|value| value.contains("-good=")).count());
+    console.shows("#changes", "Remove from 2 clusters");
+
+    report_no_deletion_for_a_detach(&fleet, &console);
+}
+
+/// An undo is in force.
+fn refuse_stale_buttons(tender: &Client, console: &Console, undo: &str) {
+    let before = progress(tender, APP);
+    console.follow("#pause button");
+    let resume = console.action("#resume");
+    tender.tender("rollout resume globalservice/app");
+    assert_has(&console.refused(&resume), &["a resume would now end an undo"]);
+    console.visit(ROLLOUT);
+    let of_another = console.action("#resume").replace(&format!("number={}", before.number), "number=2");
+    for stale in [&of_another, undo] {
+        console.visit(ROLLOUT);
+        assert_has(&console.refused(stale), &["has overtaken rollout"]);
+    }
+    let after = progress(tender, APP);
+    assert_eq!((after.number, after.restores), (before.number, Some(1)));
+}
+
+fn report_no_deletion_for_a_detach(fleet: &Fleet, console: &Console) {
+    let commit = |value: &str| fleet.repo.commit(&[("left/left.yaml.liquid", &config_map("left", value))]);
+    let holding = |value: &str| fleet.namespace.values().iter().filter(|it| it.ends_with(value)).count();
+    let service =
+        |tags: &str| fleet.service_with("left", tags, "").replace("template:", "cascade: {detach: true}, template:");
+    commit("v1");
+    fleet.tender.apply(&service("tier: edge"));
+    fleet.ready("left");
+    commit("v2");
+    eventually_eq(3, || holding("-left=v2"));
+    fleet.tender.apply(&service("handle: view-a"));
+    eventually_eq(1, || fleet.tender.status("globalservice/left").counts.values().sum::<u32>());
+    console.visit(&ROLLOUT.replace("name=app", "name=left"));
+    let changes = console.shows("#changes", "Changed so far");
+    assert!(!changes.contains("Remove") && !changes.contains("view-b"), "{changes}");
+    assert_eq!(holding("-left=v2"), 3);
 }
 
 fn find_an_error(fleet: &Fleet, console: &Console) {

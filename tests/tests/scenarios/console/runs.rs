@@ -84,10 +84,35 @@ fn approve_and_watch(tender: &mut Dev, stacks: &Stacks, console: &Console) {
 }
 
 fn read_a_long_log(tender: &Dev, console: &Console) {
-    let definition = resource("StackDefinition", "loud", "steps: [{stage: PLAN, cmd: seq, args: ['500000']}]");
-    let source = from_git("steps", "infra");
-    let spec = format!("type: CUSTOM, cluster: mgmt, {source}, stackDefinitionRef: {{name: loud}}");
-    tender.apply(&(definition + &resource("InfrastructureStack", "loud", &spec)));
+    let stack = |name: &str, lines: u32| {
+        let steps = format!(
+            "steps: [{{stage: PLAN, cmd: seq, args: ['{lines}']}}, {{stage: APPLY, cmd: 'true', args: [\"a\\u202eb\"]}}]"
+        );
+        let source = from_git("steps", "infra");
+        let spec =
+            format!("type: CUSTOM, cluster: mgmt, approval: true, {source}, stackDefinitionRef: {{name: {name}}}");
+        resource("StackDefinition", name, &steps) + &resource("InfrastructureStack", name, &spec)
+    };
+    console.visit("/inbox");
+    console.shows("#entries", "Nothing waits");
+    tender.apply(&stack("loud", 500_000));
+    assert_has(&console.shows("#gate aside", "Approve run loud-1?"), &["a\u{fffd}b"]);
+    let beginning = console.each("#gate pre", "it.textContent.slice(0, 300)").concat();
+    assert_has(&beginning, &["1\n2\n3\n4\n"]);
+    console.shows("#gate .evidence .notice", "only its beginning is here");
+    let download = "return fetch(document.querySelector('#gate .evidence a').href).then(answer => answer.text())";
+    assert!(console.eval(download).as_str().unwrap().contains("\n499999\n500000\n"));
+
+    // One that arrives later, and is listed first, leaves the open one as it is.
+    tender.apply(&stack("early", 1));
+    console.shows("#entries li:first-child", "early-1");
+    assert_has(&console.text("#entries [aria-current]"), &["loud-1"]);
+    assert_eq!(console.each("#gate button", "it.matches(':disabled')"), ["false", "false"]);
+    console.follow("#approve button");
+    console.visit("/inbox");
+    console.shows("#gate", "Approve run early-1?");
+    console.follow("#reject button");
+
     tender.wait("stack/loud", "successful");
     console.visit("/run?kind=stack&namespace=default&name=loud&run=loud-1");
     let shown = console.shows("#log[data-state=ended]", "\n499999\n500000\n");

@@ -13,7 +13,7 @@ function parse(html) {
 /**
  * Listens while the tab is seen, since a browser has only six connections to a server.
  * @param {() => string} address
- * @param {(source: EventSource, stop: () => void) => void} listen
+ * @param {(source: EventSource, stop: () => void, reopen: () => void) => void} listen
  */
 function follow(address, listen) {
   /** @type {EventSource | undefined} */
@@ -23,6 +23,10 @@ function follow(address, listen) {
     clearTimeout(retry);
     source?.close();
   };
+  const stop = () => {
+    stopped = true;
+    close();
+  };
   const open = () => {
     close();
     if (document.hidden || stopped) return;
@@ -31,10 +35,8 @@ function follow(address, listen) {
       close();
       retry = setTimeout(open, RETRY_MS);
     });
-    listen(source, () => {
-      stopped = true;
-      close();
-    });
+    source.addEventListener("renew", open);
+    listen(source, stop, open);
   };
   document.addEventListener("visibilitychange", open);
   open();
@@ -70,7 +72,10 @@ function merge(old, fresh) {
   } else if (old.hasAttribute("data-pin")) {
     // What a person is deciding on is never swapped under them.
     const isStale = old.getAttribute("data-pin") !== fresh.getAttribute("data-pin");
-    old.querySelector(".stale")?.toggleAttribute("hidden", !isStale);
+    const failure = fresh.querySelector(".failure");
+    old.querySelector(".failure")?.remove();
+    if (failure) old.querySelector("fieldset")?.before(failure);
+    old.querySelector(".stale")?.toggleAttribute("hidden", !isStale || failure !== null);
     old.querySelector("fieldset")?.toggleAttribute("disabled", isStale);
   } else if (!old.hasAttribute("data-own") && !old.isEqualNode(fresh)) {
     for (const name of new Set([...old.getAttributeNames(), ...fresh.getAttributeNames()])) {
@@ -115,7 +120,7 @@ function showConnection(tone, text) {
 
 /** @param {HTMLElement} page */
 function followPage(page) {
-  follow(() => page.dataset.live ?? "", (source) => {
+  follow(() => page.dataset.live ?? "", (source, _stop, reopen) => {
     /** @type {string[]} */
     let pieces = [];
     source.addEventListener("message", (event) => {
@@ -129,6 +134,12 @@ function followPage(page) {
       showConnection("good", "Live");
       showWaiting();
       followLog();
+      // From now on the stream is about what is shown, whatever else arrives.
+      const pinned = document.getElementById("main")?.dataset.pinnedTo;
+      if (pinned && pinned !== page.dataset.live) {
+        page.dataset.live = pinned;
+        reopen();
+      }
     });
     source.addEventListener("signed-out", () => location.reload());
     source.addEventListener("error", () => showConnection("bad", "Reconnecting"));
@@ -188,7 +199,11 @@ document.addEventListener("click", ({ target }) => {
 });
 
 const page = document.getElementById("page");
+const signOuts = new BroadcastChannel("signed-out");
+// The form has no such field once the cookie is gone. Other windows' streams cannot know that.
+if (document.getElementById("token") && !document.querySelector("[name=csrf]")) signOuts.postMessage(null);
 if (page) {
+  signOuts.addEventListener("message", () => location.reload());
   showAges(page);
   setInterval(() => showAges(page), 5000);
   showWaiting();

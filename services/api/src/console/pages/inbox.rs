@@ -22,12 +22,7 @@ pub async fn page(visit: &Visit) -> Result<Page, Error> {
     let (waiting, wanted) = (&visit.approvals, visit.param("item"));
     let open = waiting.iter().find(|one| wanted.is_empty() || name(one) == wanted);
     let gate = match open {
-        Some(Approval { resource, run: Some(name), .. }) => {
-            gates::of_run(visit, resource, &run::find(visit, resource, name).await?).await?
-        }
-        Some(Approval { resource, destroys, .. }) => {
-            gates::of_rollout(visit, resource, &visit.resource(resource, &[]).await?.status, *destroys).await?
-        }
+        Some(open) => gates::contain(gate(visit, open).await)?,
         None => gates::none(),
     };
     let content = html! {
@@ -49,6 +44,13 @@ pub async fn page(visit: &Visit) -> Result<Page, Error> {
         }
     };
     Ok(Page { pinned_to: open.map(address), ..Page::new(links::INBOX, "Inbox", content) })
+}
+
+async fn gate(visit: &Visit, Approval { resource, run, destroys, .. }: &Approval) -> Result<Markup, Error> {
+    match run {
+        Some(name) => gates::of_run(visit, resource, &run::find(visit, resource, name).await?).await,
+        None => gates::of_rollout(visit, resource, &visit.resource(resource, &[]).await?.status, *destroys).await,
+    }
 }
 
 fn name(approval: &Approval) -> String {

@@ -56,7 +56,9 @@ pub fn table(fleet: &FleetMap, colouring: Colouring) -> Markup {
         @if fleet.rows.is_empty() { p.empty { "No service is on these clusters." } }
         footer #legend {
             @if colouring == Colouring::Revision {
-                span { "A is the revision that a service is going to. Other letters are earlier ones." }
+                span {
+                    "A is the revision that a service is going to, or the commonest if several resources have its name."
+                }
             } @else {
                 @for health in [Healthy, Progressing, Waiting, Failed, Offline, Suspended, Differs] {
                     span class={ "count " (health.tone()) } { (words(health)) }
@@ -163,7 +165,7 @@ fn cell(row: &FleetRow, cell: &Cell, column: &Column, revisions: Option<&Revisio
     }
 }
 
-/// A row's sources and how many clusters have each, with the wanted one first.
+/// A row's sources and how many clusters have each, with the wanted one first. Several owners have no wanted one.
 struct Revisions<'a>(Vec<(&'a str, u32)>);
 
 impl<'a> Revisions<'a> {

@@ -34,7 +34,7 @@ pub async fn page(visit: &Visit) -> Result<Page, Error> {
     let status = visit.resource(&key, &[]).await?.status;
     let progress = status.rollout.clone().unwrap_or_default();
     let gate = match visit.approvals.iter().find(|waiting| waiting.resource == key) {
-        Some(waiting) => gates::of_rollout(visit, &key, &status, waiting.destroys).await?,
+        Some(waiting) => gates::contain(gates::of_rollout(visit, &key, &status, waiting.destroys).await)?,
         None => gates::none(),
     };
     let changes = if key.kind.is_service() && progress.number > 0 {
@@ -49,7 +49,12 @@ pub async fn page(visit: &Visit) -> Result<Page, Error> {
     let above = html! { a href=(section) { (parent) } " / " (key) };
     let content = html! {
         (heading(above, &key.name, state, buttons(visit, &key, &progress)))
-        @if let Some(message) = &progress.message { p #message .notice.bad { span { (prose(message)) } } }
+        @if let Some(message) = &progress.message {
+            @let (tone, lead) = if progress.phase == Phase::Halted { ("bad", "") } else { ("idle", "Undone: ") };
+            p #message class={ "notice " (tone) } {
+                span { @if progress.restores.is_some() { (lead) } (prose(message)) }
+            }
+        }
         (notices(&status))
         (facts([
             ("Rollout", optional(current.map(|row| html! { (row.number) " " (badge(row.phase)) }))),
@@ -69,17 +74,22 @@ pub async fn page(visit: &Visit) -> Result<Page, Error> {
     Ok(Page::new(section, &key.name, content))
 }
 
-/// Each meaning of a resume is another form, so that a live update cannot change what a focused button does.
+/// Each meaning of a resume is another form, so that a live update cannot change what a focused button does. The API
+/// refuses one whose meaning has passed.
 fn buttons(visit: &Visit, key: &ResourceKey, progress: &Progress) -> Markup {
     let action = Action { key, back: visit.address(), fields: &[], is_allowed: visit.may(Role::Operator, key) };
     let resume = match progress.phase {
-        _ if progress.paused_by.is_some() => Some("Resume"),
-        _ if progress.restores.is_some() => Some("End the undo"),
-        Phase::Halted => Some("Accept the failures and resume"),
+        _ if progress.paused_by.is_some() => Some(("pause", "Resume")),
+        _ if progress.restores.is_some() => Some(("undo", "End the undo")),
+        Phase::Halted => Some(("halt", "Accept the failures and resume")),
         _ => None,
     };
     html! {
-        @if let Some(label) = resume { div id=(id(&label)) { (action.button(visit, "resume", label, "primary")) } }
+        @if let Some((hold, label)) = resume {
+            @let number = progress.number.to_string();
+            @let fields = [("expect", hold), ("number", &number)];
+            div id=(id(&fields)) { (Action { fields: &fields, ..action }.button(visit, "resume", label, "primary")) }
+        }
         @if progress.paused_by.is_none() { (action.button(visit, "pause", "Pause", "")) }
         @if key.kind.is_service() && progress.number > 1 {
             a #to-undo .button href=(links::about(links::UNDO, key, &[])) { "Undo…" }

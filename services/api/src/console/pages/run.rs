@@ -10,6 +10,7 @@ use tender_proto::{
 use super::stacks::{commit, planned, trigger};
 use crate::{
     console::{
+        ansi::in_order,
         diffs, gates,
         layout::Page,
         links,
@@ -29,7 +30,7 @@ pub async fn find(visit: &Visit, stack: &ResourceKey, name: &str) -> Result<RunS
 pub async fn page(visit: &Visit) -> Result<Page, Error> {
     let stack = visit.key()?;
     let run = find(visit, &stack, visit.param("run")).await?;
-    let (id, gate) = (run.id.0.as_str(), gates::of_run(visit, &stack, &run).await?);
+    let (id, gate) = (run.id.0.as_str(), gates::contain(gates::of_run(visit, &stack, &run).await)?);
     let plan = match run.plan.as_ref().filter(|_| run.approval_digest.is_none()) {
         Some(plan) => Some(visit.remember("plan", (id, plan), diffs::plan(visit, id)).await?),
         None => None,
@@ -79,7 +80,7 @@ fn step(step: &StepStatus) -> Markup {
     html! {
         li.card {
             header { h3 { (step.stage) " " span.quiet { (step.name) } } (badge(step.state)) }
-            code { (step.command) }
+            code { (in_order(&step.command)) }
             @if step.needs_approval { p.quiet { "Behind a gate" } }
             @if let Some(code) = step.exit_code.filter(|code| *code != 0) { p { "Exit code " (code) } }
         }
