@@ -124,11 +124,11 @@ fn report_no_deletion_for_a_detach(fleet: &Fleet, console: &Console) {
     fleet.ready("left");
     commit("v2");
     eventually_eq(3, || holding("-left=v2"));
-    fleet.tender.apply(&service("handle: view-a"));
-    eventually_eq(1, || fleet.tender.status("globalservice/left").counts.values().sum::<u32>());
+    fleet.tender.apply(&service("tier: none"));
+    eventually_eq(0, || fleet.tender.status("globalservice/left").counts.values().sum::<u32>());
     console.visit(&ROLLOUT.replace("name=app", "name=left"));
     let changes = console.shows("#changes", "Changed so far");
-    assert!(!changes.contains("Remove") && !changes.contains("view-b"), "{changes}");
+    assert_has(&changes, &["No cluster has been given a change"]);
     assert_eq!(holding("-left=v2"), 3);
 }
 
