@@ -58,8 +58,18 @@ impl Installation {
         Self::at(Ipv4Addr::LOCALHOST, settings)
     }
 
+    /// With none of the lab's short periods, so that a benchmark measures what users get.
+    pub fn as_shipped() -> Self {
+        let server = Program::new(tools::tender()).env("TENDER_ALLOW_LOCAL_REPOSITORIES", "true");
+        Self::serving(Ipv4Addr::LOCALHOST, server)
+    }
+
     /// [`Installation::with`], with NATS on another of the machine's addresses, such as one that pods reach.
     pub fn at(nats_host: Ipv4Addr, settings: &[(&str, &str)]) -> Self {
+        Self::serving(nats_host, server(settings))
+    }
+
+    fn serving(nats_host: Ipv4Addr, server: Program) -> Self {
         let (dir, nats, api) = (temp_dir(), Port::reserve(), Port::reserve());
         let init = Program::new(tools::tender()).arg("init").arg(dir.path());
         init.args(["--nats-listen", &format!("{nats_host}:{nats}"), "--listen", &api.address()]).run();
@@ -69,7 +79,7 @@ impl Installation {
             processes: BTreeMap::from([("nats".into(), nats_server)]),
             runners: Runners::watch(path("runs")),
             client: Client::new(path("client.toml")),
-            server: server(settings),
+            server,
             nats,
             nats_host,
             api,
@@ -185,6 +195,12 @@ impl Installation {
         for process in self.processes.values_mut() {
             process.assert_running();
         }
+    }
+
+    /// For [`Usage`](crate::Usage).
+    #[track_caller]
+    pub fn process_ids(&mut self, name: &str) -> Vec<u32> {
+        self.named(name).iter().map(|process| process.id()).collect()
     }
 
     pub fn api_url(&self) -> String {

@@ -28,6 +28,7 @@ mod receiver;
 pub mod remotes;
 mod runners;
 pub mod tools;
+mod usage;
 mod wait;
 
 pub use chart_repo::ChartRepo;
@@ -50,4 +51,5 @@ pub use process::{Process, Program, Signal};
 pub use prometheus::Prometheus;
 pub use receiver::{Receiver, Reply, Request};
 pub use runners::Runners;
+pub use usage::Usage;
 pub use wait::{deadline, eventually, eventually_eq, eventually_has, eventually_within};
