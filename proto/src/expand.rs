@@ -10,6 +10,9 @@ use crate::{
     task::{Rendered, SyncOptions},
 };
 
+/// The failure of a job that has been set aside, since it seems to stop whoever takes it.
+pub const SET_ASIDE: &str = "expanders stopped four times during this job; check their memory limit and their logs";
+
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub struct Request {
     pub ticket: Ticket,

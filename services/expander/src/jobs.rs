@@ -7,7 +7,7 @@ use std::{
 
 use tender_bus::{Delivery, explain};
 use tender_proto::{
-    expand::{Answer, Failure, Job, Outcome, Render, Request, TargetResult, Ticket},
+    expand::{Answer, Failure, Job, Outcome, Render, Request, SET_ASIDE, TargetResult, Ticket},
     subjects,
     trace::Trace,
 };
@@ -22,7 +22,10 @@ use tokio_util::sync::CancellationToken;
 use crate::{Context, render::Renders, source::Sources};
 
 const LAST_ATTEMPT: i64 = 5;
-const GIVEN_UP: &str = "expanders stopped four times during this job; check their memory limit and their logs";
+/// These attempts have an expander to themselves, so that a job is not blamed for another that ran beside it.
+const SOLITARY_ATTEMPTS: std::ops::Range<i64> = 3..LAST_ATTEMPT;
+/// How long such an attempt waits for the other jobs, of which one may hang on a repository.
+const TIME_TO_CLEAR: Duration = Duration::from_secs(30);
 /// Keeps an answer well within one NATS message, even if every result has all its warnings.
 const RESULTS_PER_ANSWER: usize = 64;
 const GATHER_RESULTS: Duration = Duration::from_millis(20);
@@ -52,20 +55,33 @@ pub async fn serve(store: Store, context: Arc<Context>, stop: CancellationToken)
         while let Ok(slot) = slots.clone().acquire_owned().await {
             let delivery = queue.next().await;
             let (expander, time_is_up) = (expander.clone(), time_is_up.clone());
+            let is_solitary = SOLITARY_ATTEMPTS.contains(&delivery.attempt());
+            let mut others = if is_solitary { std::mem::take(&mut jobs) } else { JoinSet::new() };
             jobs.spawn(async move {
-                let job = delivery.complete_with(expander.handle(&delivery, slot));
+                let job = delivery.complete_with(async {
+                    let _ = tokio::time::timeout(TIME_TO_CLEAR, finish(&mut others)).await;
+                    expander.handle(&delivery, slot).await;
+                });
                 if time_is_up.run_until_cancelled(job).await.is_none() {
                     delivery.hand_back().await;
                 }
+                finish(&mut others).await;
             });
+            if is_solitary {
+                let _ = tokio::time::timeout(2 * TIME_TO_CLEAR, finish(&mut jobs)).await;
+            }
             while jobs.try_join_next().is_some() {}
         }
     };
     stop.run_until_cancelled(take_jobs).await;
-    let _ = tokio::time::timeout(TIME_TO_FINISH, async { while jobs.join_next().await.is_some() {} }).await;
+    let _ = tokio::time::timeout(TIME_TO_FINISH, finish(&mut jobs)).await;
     time_is_up.cancel();
-    while jobs.join_next().await.is_some() {}
+    finish(&mut jobs).await;
     expander.store.bus().flush().await;
+}
+
+async fn finish(jobs: &mut JoinSet<()>) {
+    while jobs.join_next().await.is_some() {}
 }
 
 impl Expander {
@@ -87,7 +103,7 @@ impl Expander {
 
     async fn work(&self, job: Job, gives_up: bool, arrived: Instant, slot: OwnedSemaphorePermit, reply: Reply<'_>) {
         match (job, gives_up) {
-            (Job::Resolve(_), true) => reply.send(Outcome::Resolved(Err(GIVEN_UP.into()))).await,
+            (Job::Resolve(_), true) => reply.send(Outcome::Resolved(Err(SET_ASIDE.into()))).await,
             (Job::Render(render), true) => reply.give_up(&render).await,
             (Job::Resolve(source), false) => {
                 // A resolve mostly waits on the network, under a limit of its own.
@@ -128,7 +144,7 @@ impl Reply<'_> {
             let results = targets.iter().map(|target| TargetResult {
                 cluster: target.cluster.handle.clone(),
                 inputs: target.inputs.clone(),
-                result: Err(Failure { message: GIVEN_UP.into(), transient: false }),
+                result: Err(Failure { message: SET_ASIDE.into(), transient: false }),
             });
             self.send(Outcome::Rendered(results.collect())).await;
         }
