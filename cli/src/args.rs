@@ -56,6 +56,10 @@ pub enum Command {
     Variant(crate::commands::variant::VariantCommand),
     /// Rotate the key that seals what is stored
     Keys(crate::server::keys::KeysArgs),
+    /// Save all that is stored to a file, while the installation works
+    Backup(crate::server::backup::BackupArgs),
+    /// Bring a backup back on an empty NATS
+    Restore { file: PathBuf },
     #[command(flatten)]
     Serve(Service),
     /// Run Variant jobs when Kubernetes objects are created, changed or deleted

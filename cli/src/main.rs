@@ -94,6 +94,8 @@ async fn dispatch(cli: Cli) -> anyhow::Result<()> {
         Command::Init(args) => server::init::init(&args, namespace).await,
         Command::Certificates(args) => server::init::certificates(&args),
         Command::Keys(args) => server::keys::run(args, settings(Vec::new())?).await,
+        Command::Backup(args) => server::backup::backup(args, settings(Vec::new())?).await,
+        Command::Restore { file } => server::backup::restore(&file, settings(Vec::new())?).await,
         Command::Dev(args) => server::dev::run(&args, settings(args.flags())?).await,
         Command::Serve(args::Service::Api { openapi: true, .. }) => {
             output::print_as(args::Format::Json, &tender_api::document())

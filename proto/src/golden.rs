@@ -123,6 +123,17 @@ fn json_formats_are_pinned() {
 }
 
 #[test]
+fn a_backups_frames_are_pinned() {
+    use crate::backup::{Frame, Message, Summary};
+
+    let headers = [("Name".into(), "value".into())].into();
+    let message = Message { subject: "subject".into(), sequence: 7, headers, payload: samples::binary() };
+    let taken = samples::run().created;
+    let summary = Summary { taken, last_sequence: 1, records: 2, tasks: 3, events: 4, blobs: 5, logs: 6 };
+    pin("backup", vec![Frame::Message(message), Frame::Summary(summary), Frame::End { hash: "hash".into() }]);
+}
+
+#[test]
 fn an_action_or_a_state_from_a_later_version_is_harmless() {
     let later = codec::encode(&"Later").unwrap();
     assert_eq!(codec::decode::<Action>(&later).unwrap(), Action::Unknown);

@@ -6,6 +6,7 @@
 pub mod access;
 pub mod api;
 pub mod artifact;
+pub mod backup;
 pub mod belonging;
 pub mod brake;
 pub mod codec;

@@ -52,10 +52,15 @@ impl State {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Installation {
-    /// The time of creation in milliseconds, so that a later installation outranks an earlier one on a cluster.
+    /// The time of its creation or its last restore in milliseconds, so that a later one outranks an earlier on a cluster.
     pub epoch: u64,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub restored: Option<Timestamp>,
+    /// The restore is under way, or was cut short.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub restoring: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -27,7 +27,7 @@ use crate::{
 const LOOK_EVERY: Duration = Duration::from_millis(200);
 const QUIET_WAIT: Duration = Duration::from_secs(2);
 /// Whoever has the key file needs no token, and so has no name.
-const ACTOR: &str = "key-holder";
+pub const ACTOR: &str = "key-holder";
 
 #[derive(Args)]
 pub struct KeysArgs {

@@ -1,5 +1,6 @@
 //! Running the services.
 
+pub mod backup;
 mod certificates;
 pub mod dev;
 mod expiry;

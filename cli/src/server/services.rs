@@ -10,7 +10,7 @@ use tender_proto::rollout::Guard;
 use tender_seal::Keyring;
 use tender_store::Store;
 use tender_worker::runs;
-use tokio::net::TcpListener;
+use tokio::{net::TcpListener, task::JoinSet};
 use tokio_util::sync::CancellationToken;
 
 use super::{joining, lifecycle};
@@ -21,15 +21,20 @@ use crate::{
 
 const SHORTEST_TOKEN: usize = 16;
 
+pub async fn connect(settings: &Settings, name: &str) -> Result<Bus> {
+    let credentials = read(required(&settings.nats_credentials, "nats_credentials")?)?;
+    let bus = Bus::connect(required(&settings.nats_url, "nats_url")?, &credentials, name, None).await?;
+    check_confinement(&bus, settings)?;
+    Ok(bus.with_replicas(settings.nats_replicas.unwrap_or(1)))
+}
+
 /// Waits for NATS and JetStream, so that services can be started in any order.
 pub async fn open_store(settings: &Settings, name: &str) -> Result<Store> {
-    let credentials = read(required(&settings.nats_credentials, "nats_credentials")?)?;
+    required(&settings.nats_credentials, "nats_credentials")?;
     let keys_file = required(&settings.keys_file, "keys_file")?;
     let keyring = || Keyring::read(keys_file);
     keyring()?;
-    let bus = Bus::connect(required(&settings.nats_url, "nats_url")?, &credentials, name, None).await?;
-    check_confinement(&bus, settings)?;
-    let bus = bus.with_replicas(settings.nats_replicas.unwrap_or(1));
+    let bus = connect(settings, name).await?;
     let holder =
         format!("{name} on {}, process {}", rustix::system::uname().nodename().to_string_lossy(), std::process::id());
     loop {
@@ -57,10 +62,13 @@ fn check_confinement(bus: &Bus, settings: &Settings) -> Result<()> {
 pub async fn holding(store: &Store, work: impl Future<Output = Result<()>>) -> Result<()> {
     // A task of its own, so that a long round of deciding does not hold it up.
     let follower = store.clone();
-    let following = tokio::spawn(async move { follower.follow_keys().await });
-    let result = work.await;
-    following.abort();
-    let _ = following.await;
+    let mut following = JoinSet::new();
+    following.spawn(async move { follower.follow_keys().await });
+    let result = tokio::select! {
+        result = work => result,
+        Some(Ok(replaced)) = following.join_next() => Err(replaced.into()),
+    };
+    following.shutdown().await;
     store.check_out().await;
     result
 }

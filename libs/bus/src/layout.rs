@@ -33,6 +33,12 @@ impl Stream {
         [Resources, State, Tasks, Blobs, Logs, Events, Reports, Presence, Expansions, KeyHolders]
     };
 
+    /// The stream that keeps this subject.
+    pub fn of(subject: &str) -> Option<Stream> {
+        let keeps = |stream: &Stream| subject.starts_with(stream.subjects().trim_end_matches(['>', '*']));
+        Stream::ALL.into_iter().find(keeps)
+    }
+
     pub(crate) fn name(self) -> &'static str {
         self.name_and_subjects().0
     }
@@ -97,6 +103,22 @@ impl Bus {
     pub async fn create_streams(&self) -> Result<(), Error> {
         for stream in Stream::ALL {
             self.create(stream).await?;
+        }
+        Ok(())
+    }
+
+    /// Deletes every stream with all that it holds, and makes it anew. Both buckets begin at `first_sequence`.
+    pub async fn renew_streams(&self, first_sequence: u64) -> Result<(), Error> {
+        // The state bucket goes last, since it says that the others may be thrown away.
+        for stream in Stream::ALL.into_iter().filter(|it| *it != Stream::State).chain([Stream::State]) {
+            self.jetstream
+                .delete_stream(stream.name())
+                .await
+                .map_err(unavailable("delete the stream", stream.name()))?;
+            let first_sequence = matches!(stream, Stream::Resources | Stream::State).then_some(first_sequence);
+            let created =
+                self.jetstream.get_or_create_stream(Config { first_sequence, ..stream.config(self.replicas) });
+            created.await.map_err(unavailable("create the stream", stream.name()))?;
         }
         Ok(())
     }

@@ -5,7 +5,6 @@
 //! nothing once that word is about to lapse. So every process that can still write is on the list.
 
 use std::{
-    convert::Infallible,
     sync::atomic::{AtomicI64, Ordering},
     time::Duration,
 };
@@ -96,20 +95,30 @@ impl Store {
     /// Absent only while an installation is being made.
     async fn current_key(&self) -> Result<Option<String>, Error> {
         let Some(entry) = self.bus.last(Stream::State, subjects::INSTALLATION).await? else { return Ok(None) };
-        self.keys.open(&entry.subject, &entry.payload)?;
+        let record = self.open_record::<State>(&entry)?.value;
+        // An epoch of 0 stands for a store that is being opened.
+        if matches!(record, State::Installation(found) if self.epoch != 0 && found.epoch != self.epoch) {
+            return Err(Error::Replaced);
+        }
         Ok(Some(tender_seal::key_of(&entry.subject, &entry.payload)?))
     }
 
-    /// Takes up changes of the key file and of the current key, for as long as a service runs.
-    pub async fn follow_keys(&self) -> Infallible {
+    /// Takes up changes of the key file and of the current key. It ends only with [`Error::Replaced`], after which
+    /// nothing that the process has read holds.
+    pub async fn follow_keys(&self) -> Error {
         let mut record = self.bus.watch(Stream::State, subjects::INSTALLATION, 0);
-        let (mut complaint, mut is_behind) = (None, false);
+        let (mut complaint, mut is_behind, mut reconnections) = (None, false, self.bus.reconnections());
         loop {
+            is_behind |= reconnections.has_changed().unwrap_or(false);
+            reconnections.mark_unchanged();
             is_behind |= tokio::time::timeout(LOOK_EVERY, record.next()).await.is_ok();
             let mut problem = self.keys.reload().err().map(|error| explain(&error));
             is_behind |= *self.seat.said.lock().await != Some(self.as_holder());
             if is_behind || self.seat.age() >= RENEW_AFTER_SECONDS {
                 let failure = self.check_in().await.err();
+                if let Some(Error::Replaced) = failure {
+                    return Error::Replaced;
+                }
                 is_behind = failure.is_some();
                 problem = problem.or(failure.filter(|error| !error.is_transient()).map(|error| explain(&error)));
             }

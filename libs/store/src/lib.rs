@@ -4,6 +4,7 @@
 
 mod artifacts;
 mod attribution;
+pub mod backup;
 mod blobs;
 mod chain;
 mod changeset;
@@ -61,6 +62,10 @@ pub enum Error {
     Backlog,
     #[error("{subject} grows too fast to be sealed anew; try again when its run has ended")]
     Busy { subject: String },
+    #[error("a restore is under way; if it was cut short, run `tender restore` again")]
+    Restoring,
+    #[error("NATS now holds another installation, or a restored one; start this service again")]
+    Replaced,
     #[error("cannot compress or decompress a blob")]
     Compress(#[source] std::io::Error),
 }
@@ -72,7 +77,7 @@ impl Error {
 
     /// Whether the same request may succeed later.
     pub fn is_transient(&self) -> bool {
-        matches!(self, Error::Bus(_) | Error::Backlog)
+        matches!(self, Error::Bus(_) | Error::Backlog | Error::Restoring)
     }
 }
 
@@ -82,6 +87,7 @@ pub struct Store {
     keys: Arc<Keyring>,
     seat: Arc<holders::Seat>,
     epoch: u64,
+    restored: Option<jiff::Timestamp>,
 }
 
 impl Store {
@@ -93,18 +99,21 @@ impl Store {
     /// `name` is how `tender keys` lists this process.
     pub async fn open_as(bus: Bus, keys: Keyring, name: &str) -> Result<Store, Error> {
         bus.create_streams().await?;
-        let store = Store { bus, keys: Arc::new(keys), seat: Arc::new(holders::Seat::new(name)), epoch: 0 };
+        let store =
+            Store { bus, keys: Arc::new(keys), seat: Arc::new(holders::Seat::new(name)), epoch: 0, restored: None };
         let now = jiff::Timestamp::now();
         let found = store.update(subjects::INSTALLATION, Journal::new("", now, Trace::start()), |state, _| {
-            let new = Installation { epoch: now.as_millisecond().unsigned_abs() };
+            let new = Installation { epoch: now.as_millisecond().unsigned_abs(), ..Installation::default() };
             match state.get_or_insert(State::Installation(new)) {
-                State::Installation(installation) => Ok(installation.epoch),
+                State::Installation(Installation { restoring: true, .. }) => Err(Error::Restoring),
+                State::Installation(installation) => Ok((installation.epoch, installation.restored)),
                 _ => Err(Error::Missing { subject: subjects::INSTALLATION.into() }),
             }
         });
-        let epoch = found.await??;
+        let (epoch, restored) = found.await??;
+        let store = Store { epoch, restored, ..store };
         store.check_in().await?;
-        Ok(Store { epoch, ..store })
+        Ok(store)
     }
 
     pub fn bus(&self) -> &Bus {
@@ -118,6 +127,11 @@ impl Store {
     /// The first half of every revision.
     pub fn epoch(&self) -> u64 {
         self.epoch
+    }
+
+    /// When the installation was last restored from a backup.
+    pub fn restored(&self) -> Option<jiff::Timestamp> {
+        self.restored
     }
 
     /// Encodes and seals a value that is to be sent on `subject`.

@@ -398,7 +398,9 @@ pub fn render() -> Render {
 fn records_are_pinned() {
     let (handle, version, distro) = ("edge".into(), "v1.34.1".into(), "EKS".into());
     pin("resource", record(resource()));
-    pin("state-installation", record(State::Installation(Installation { epoch: 1 << 40 })));
+    pin("state-installation", record(State::Installation(Installation { epoch: 1 << 40, ..Installation::default() })));
+    let restoring = Installation { epoch: 1 << 41, restored: Some(run().created), restoring: true };
+    pin("state-installation-restoring", record(State::Installation(restoring)));
     pin("state-lease", record(State::Lease(Lease { partition: Partition(3), holder: "holder".into(), epoch: 4 })));
     pin(
         "state-cluster",

@@ -347,6 +347,14 @@ impl Run {
         }
     }
 
+    /// For a run that a backup has found unfinished, even one that had not begun.
+    pub fn lose_to_restore(&mut self, journal: &mut Journal) {
+        if !self.phase.is_final() {
+            let message = "it was unfinished in the backup that was restored; check what it did, then start a new run";
+            self.end(Phase::Lost, Some(message.into()), journal);
+        }
+    }
+
     pub fn approve(&mut self, digest: &Digest, journal: &mut Journal) -> Result<(), Refusal> {
         self.check_gate(digest)?;
         if let Some(gate) = &mut self.gate {

@@ -106,9 +106,12 @@ impl Worker<'_> {
         try_join_all(call.reports.into_iter().map(|report| self.report(report))).await.map(drop)
     }
 
-    /// A report on any revision but the newest changes nothing.
+    /// A report on any revision but the newest changes nothing, unless it shows that a restore has lost that one.
     async fn report(&self, report: Report) -> Result<(), Refusal> {
-        if !self.has_task(&report.service, |task| task.revision == report.revision).await? {
+        let predates_restore = report.revision.epoch < self.gateway.store.epoch();
+        let counts =
+            |task: &Task| task.revision == report.revision || (predates_restore && task.revision < report.revision);
+        if !self.has_task(&report.service, counts).await? {
             return Ok(());
         }
         let message = report.message.as_deref().map(|message| cut(message, MAX_REASON));

@@ -55,6 +55,7 @@ pub async fn run(store: Store, options: Options, health: Health, stop: Cancellat
     let settings = Settings {
         options,
         epoch: store.epoch(),
+        restored: store.restored(),
         digest_key: store.keys().hashing_key("inputs"),
         blob_key: store.blob_key(),
     };

@@ -99,7 +99,9 @@ impl Link {
         let heartbeat = Heartbeat { worker: self.worker.clone(), problem: problems.into_iter().next().map(cut) };
         let reply = self.gateway.call(&heartbeat, None).await?;
         self.brakes.send_if_modified(|known| known.replace(reply.brakes.clone()).as_ref() != Some(&reply.brakes));
-        self.outbox.note_epoch(reply.reports_epoch);
+        if self.outbox.note_epoch(reply.reports_epoch) {
+            self.tasks.send_modify(Tasks::forget_done);
+        }
         if reply.runs_waiting {
             self.runs_waiting.notify_one();
         }

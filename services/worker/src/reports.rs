@@ -119,10 +119,11 @@ impl Outbox {
         self.state().newest.clear();
     }
 
-    /// Sends everything again if the control plane may have lost it.
-    pub fn note_epoch(&self, epoch: String) {
+    /// Sends everything again if the control plane may have lost it, and says whether that is so.
+    pub fn note_epoch(&self, epoch: String) -> bool {
         let mut state = self.state();
-        if state.epoch.as_ref() != Some(&epoch) {
+        let is_new = state.epoch.as_ref() != Some(&epoch);
+        if is_new {
             state.epoch = Some(epoch);
             let services: Vec<_> = state.newest.keys().cloned().collect();
             for service in services {
@@ -130,6 +131,7 @@ impl Outbox {
             }
             self.news.notify_one();
         }
+        is_new
     }
 
     pub async fn deliver(&self, gateway: &GatewayClient) {

@@ -43,6 +43,12 @@ impl Tasks {
         }
     }
 
+    /// A restored control plane may not know of a removal, and must get a report on the task that it has. The inventory
+    /// still keeps that task from being applied.
+    pub fn forget_done(&mut self) {
+        self.0.retain(|_, known| known.task.action != Action::Done);
+    }
+
     pub fn digest(&self) -> Digest {
         tasks_digest(self.0.values().map(|known| &known.task))
     }

@@ -22,6 +22,7 @@ fn assert_has(text: &str, parts: &[&str]) {
 
 mod audit;
 mod audit_readers;
+mod backups;
 mod benchmarks;
 mod brakes;
 mod canary;
@@ -55,6 +56,7 @@ mod otlp;
 mod outputs;
 mod plan;
 mod pods;
+mod poison;
 mod references;
 mod renderers;
 mod roles;

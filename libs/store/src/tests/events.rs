@@ -61,7 +61,7 @@ async fn two_relays_that_keep_dying_give_every_event_once_and_in_order() {
     let counts: [u64; 3] = tokio::join!(
         overwrite(store, &a, "a", resource("a", 1)),
         overwrite(store, &b, "b", resource("b", 1)),
-        overwrite(store, &c, "c", State::Installation(Installation { epoch: 1 })),
+        overwrite(store, &c, "c", State::Installation(Installation::default())),
     )
     .into();
     let total = counts.iter().sum();

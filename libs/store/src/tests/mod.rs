@@ -1,5 +1,6 @@
 //! The store against a real NATS server.
 
+mod backups;
 mod events;
 mod remarks;
 mod rotation;

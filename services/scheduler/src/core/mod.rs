@@ -58,6 +58,8 @@ pub struct Settings {
     pub options: Options,
     /// The installation's epoch.
     pub epoch: u64,
+    /// When it was last restored from a backup.
+    pub restored: Option<Timestamp>,
     pub digest_key: [u8; 32],
     pub blob_key: [u8; 32],
 }

@@ -85,7 +85,7 @@ impl Preview {
             template.and_then(|template| template.as_object_mut()?.remove("dependencies"));
         }
         let guard = settings.options.guard;
-        settings.options.guard.enabled = false;
+        (settings.options.guard.enabled, settings.restored) = (false, None);
         let mut core = Core::new(settings);
         core.catalog = catalog(&resources, &records);
         core.leases = Partition::all().map(|partition| (partition, lease)).collect();

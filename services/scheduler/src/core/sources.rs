@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, time::Duration};
 
 use jiff::Timestamp;
 use tender_proto::{
-    expand::{Job, Request, Snapshot, Source, Ticket},
+    expand::{Job, Request, SET_ASIDE, Snapshot, Source, Ticket},
     ids::{Digest, ResourceKey},
     status::Snapshots,
     trace::Trace,
@@ -16,6 +16,7 @@ use super::{Context, Decision, after, agenda::Work};
 pub const ANSWER_TIMEOUT: Duration = Duration::from_secs(300);
 const SHORTEST_INTERVAL: Duration = Duration::from_millis(200);
 const RETRY_INTERVAL: Duration = Duration::from_secs(10);
+const SET_ASIDE_INTERVAL: Duration = Duration::from_secs(3600);
 
 #[derive(Default)]
 pub struct Sources {
@@ -136,7 +137,11 @@ impl Sources {
     /// Asks about each source that is due, and plans `work` for when the next is.
     pub fn poll(&mut self, interval: Duration, asker: &Asker, work: &Work, context: &mut Context) {
         for poll in self.polls.values_mut() {
-            let interval = if poll.error.is_some() { interval.min(RETRY_INTERVAL) } else { interval };
+            let interval = match poll.error.as_deref() {
+                Some(SET_ASIDE) => interval.max(SET_ASIDE_INTERVAL),
+                Some(_) => interval.min(RETRY_INTERVAL),
+                None => interval,
+            };
             let next_look =
                 poll.looked.filter(|_| !poll.pushed).map(|looked| after(looked, interval.max(SHORTEST_INTERVAL)));
             let mut due = poll.asked.as_ref().map(|(_, deadline)| *deadline).or(next_look).unwrap_or(context.now);
@@ -222,12 +227,22 @@ mod tests {
 
     /// Polls with the clock stopped, and gives the last ticket so far.
     fn poll(sources: &mut Sources, tickets: &mut u64) -> u64 {
+        poll_at(0, sources, tickets)
+    }
+
+    fn poll_at(second: i64, sources: &mut Sources, tickets: &mut u64) -> u64 {
         let owner = ResourceKey::new(Kind::InfrastructureStack, "default", "app");
         let mut context = Context {
             presences: &crate::core::rollout::presence::Presences::new(Duration::ZERO),
-            settings: &Settings { options: Default::default(), epoch: 1, digest_key: [0; 32], blob_key: [0; 32] },
+            settings: &Settings {
+                options: Default::default(),
+                epoch: 1,
+                restored: None,
+                digest_key: [0; 32],
+                blob_key: [0; 32],
+            },
             catalog: &Catalog::default(),
-            now: Timestamp::UNIX_EPOCH,
+            now: Timestamp::from_second(second).unwrap(),
             partition: Partition(0),
             lease: 1,
             agenda: &mut Agenda::default(),
@@ -240,10 +255,25 @@ mod tests {
         *tickets
     }
 
+    fn source() -> Source {
+        let (url, reference, folder, credentials) = (URL.into(), "main".into(), ".".into(), Default::default());
+        Source::Git { url, reference, folder, files: Vec::new(), credentials }
+    }
+
+    #[test]
+    fn a_fetch_that_stops_expanders_is_not_retried_like_other_failures() {
+        for (error, pause) in [("cannot reach it", 10), (SET_ASIDE, 3600)] {
+            let (sources, tickets) = (&mut Sources::default(), &mut 0);
+            sources.track([&source()].into_iter(), None, false);
+            let ticket = poll(sources, tickets);
+            sources.answer(ticket, Err(error.into()), Timestamp::UNIX_EPOCH);
+            assert_eq!([pause - 1, pause].map(|second| poll_at(second, sources, tickets)), [1, 2], "{error}");
+        }
+    }
+
     #[test]
     fn a_push_causes_a_look_that_starts_after_it() {
-        let (url, reference, folder, credentials) = (URL.into(), "main".into(), ".".into(), Default::default());
-        let source = Source::Git { url, reference, folder, files: Vec::new(), credentials };
+        let source = source();
         let snapshot = Snapshot { revision: "a".into(), files: BlobId("a".into()), reads_api_versions: false };
         let answer =
             |sources: &mut Sources, ticket| sources.answer(ticket, Ok(snapshot.clone()), Timestamp::UNIX_EPOCH);

@@ -49,7 +49,7 @@ pub struct Currency {
     /// It is not what would be written now, or may not be.
     outdated: bool,
     /// A fetch or a render is under way that may replace it.
-    awaited: bool,
+    pub awaited: bool,
     /// It has the bundle that is wanted.
     pub current: bool,
     /// It is to be removed, and the deletion guard must count that.
@@ -190,10 +190,10 @@ impl Look<'_, '_> {
     }
 
     fn propose(&mut self, empties: bool) {
-        self.proposal = self.write.take().map(|write| Proposal { write, meanwhile: None, empties });
+        self.proposal = self.write.take().map(|write| Proposal { write, meanwhile: None, empties, restored: None });
     }
 
-    fn next_revision(&self) -> Revision {
+    pub fn next_revision(&self) -> Revision {
         let last = self.placement.task.as_ref().map(|task| task.revision).unwrap_or_default();
         Revision { epoch: self.context.settings.epoch.max(last.epoch), counter: last.counter + 1 }
     }

@@ -12,6 +12,7 @@ mod namespace;
 mod outlook;
 mod placement;
 pub mod problems;
+mod restored;
 mod rivals;
 mod rolling;
 mod selector;

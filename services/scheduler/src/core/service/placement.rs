@@ -31,7 +31,7 @@ pub struct Placement {
     pub task: Option<Task>,
     pub sequence: u64,
     /// Without its objects.
-    report: Option<Report>,
+    pub report: Option<Report>,
     pub render: Option<(Digest, Render)>,
     /// How often in a row these inputs have failed to render.
     failures: u32,
@@ -222,6 +222,10 @@ impl Service {
             }));
         }
         look.hold_or_free();
+        if let Some((owner, held)) = look.heed_restore(|owner| self.claimants.get(owner)) {
+            verdicts.retain(|(other, _)| *other != owner);
+            verdicts.push((owner, held));
+        }
         let Look { needs, mut write, proposal, currency, .. } = look;
         if let Some(proposal) = proposal {
             context.agenda.now(Work::conclude(&self.name, &proposal.write.task.owner));

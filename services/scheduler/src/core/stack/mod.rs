@@ -148,7 +148,7 @@ impl Stack {
             turn.keep_up(current);
         }
         let next_cron = schedule.and_then(|schedule| schedule.keep(current, &mut turn, context));
-        turn.hold_doubtful_runs();
+        turn.hold_doubtful_runs(context.settings.restored);
         turn.queue.advance();
 
         turn.errors.splice(..0, turn.refusals);

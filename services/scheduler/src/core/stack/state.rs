@@ -1,5 +1,6 @@
 //! Whether the state that a run would see is the one that knows what the stack has made.
 
+use jiff::Timestamp;
 use tender_proto::{
     resource::MOVING_IN,
     run::{Run, Trigger},
@@ -12,6 +13,9 @@ const INHERITED: &str = "this run needs approval: it began with the state of an 
     plan may destroy what that stack left";
 const ABANDONED: &str = "this run needs approval: `manageState` is off, so it does not see the resources in the state \
     that Tender keeps, and may make them again";
+
+const RESTORED: &str = "this run needs approval: the installation was restored from a backup, which lacks whatever \
+    later runs did";
 
 /// What decisions read of the managed state.
 #[derive(Clone, Default)]
@@ -84,8 +88,15 @@ impl Turn<'_> {
         (concerned && self.applied_elsewhere().is_none()).then_some(ABANDONED)
     }
 
-    pub fn hold_doubtful_runs(&mut self) {
-        let doubted = |run: &Run| Some((run.number, self.doubt(run.prepared.as_ref()?.manages_state)?));
+    /// Until a run has applied since the restore, or found nothing to do, the stack may have done more than it knows.
+    fn doubt_after(&self, restored: Option<Timestamp>) -> Option<&'static str> {
+        let restored = restored.filter(|restored| self.resource.created < *restored)?;
+        self.queue.newest(queue::has_applied).is_none_or(|run| run.created < restored).then_some(RESTORED)
+    }
+
+    pub fn hold_doubtful_runs(&mut self, restored: Option<Timestamp>) {
+        let doubt = |manages_state| self.doubt(manages_state).or(self.doubt_after(restored));
+        let doubted = |run: &Run| Some((run.number, doubt(run.prepared.as_ref()?.manages_state)?));
         for (number, warning) in self.queue.main().filter_map(doubted).collect::<Vec<_>>() {
             self.queue.change(number, |run, journal| run.hold(warning, journal));
         }

@@ -223,3 +223,19 @@ fn a_run_names_the_inputs_whose_secrets_may_still_be_in_place() {
     let plan = request(&mut world, &stack, plan_of(None)).prepared.unwrap();
     assert!(inputs[1..].iter().all(|earlier| plan.earlier_inputs.contains(earlier)));
 }
+
+#[test]
+fn after_a_restore_runs_need_approval_until_one_has_applied() {
+    let (mut world, stack) = built();
+    world.pass(1);
+    world.restored = Some(world.now);
+    world.restart();
+    world.pass(1);
+    assert_eq!(phases(&world, &stack), [Successful]);
+    request_run(&mut world, &stack, Trigger::Manual);
+    let first = newest(&world, &stack);
+    assert!(gates(&first) == [false, false, true] && first.warnings[0].contains("restored"), "{first:?}");
+    drive_through_gate(&mut world, &stack, 2, Until::Done);
+    request_run(&mut world, &stack, Trigger::Manual);
+    assert_eq!(gates(&newest(&world, &stack)), [false; 3]);
+}

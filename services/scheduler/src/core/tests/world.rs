@@ -40,6 +40,8 @@ pub struct Effects {
 pub struct World {
     pub core: Core,
     pub now: Timestamp,
+    /// It counts from the next restart.
+    pub restored: Option<Timestamp>,
     /// While set, mail is reordered, repeated and delayed, answers get lost, and writes fail.
     pub chaos: Option<fastrand::Rng>,
     /// Makes one write fail, after this many more have been stored.
@@ -63,14 +65,16 @@ pub struct World {
     sequence: u64,
 }
 
-fn new_core() -> Core {
-    Core::new(Settings { options: Options::default(), epoch: 7, digest_key: [1; 32], blob_key: BLOB_KEY })
+fn new_core(restored: Option<Timestamp>) -> Core {
+    let epoch = 7 + u64::from(restored.is_some());
+    Core::new(Settings { options: Options::default(), epoch, restored, digest_key: [1; 32], blob_key: BLOB_KEY })
 }
 
 impl World {
     pub fn new() -> Self {
         let mut world = Self {
-            core: new_core(),
+            core: new_core(None),
+            restored: None,
             now: Timestamp::UNIX_EPOCH,
             chaos: None,
             fail_after: None,
@@ -94,7 +98,7 @@ impl World {
 
     /// A new scheduler reads all that is stored, then takes every partition. Old mail still arrives.
     pub fn restart(&mut self) {
-        (self.core, self.known, self.lease) = (new_core(), BTreeMap::new(), self.lease + 1);
+        (self.core, self.known, self.lease) = (new_core(self.restored), BTreeMap::new(), self.lease + 1);
         let resources = self.resources.values().cloned();
         let events = (resources.map(|(resource, sequence)| Event::Resource { resource: resource.into(), sequence }))
             .chain(self.tasks.values().cloned().map(|(task, sequence)| Event::Task { task: task.into(), sequence }))

@@ -39,7 +39,8 @@ fn read(template: Value, others: &[Resource]) -> (Definition, Vec<String>) {
         catalog.set_resource(other.clone(), 1);
     }
     let service = resource(Kind::ServiceDeployment, "apps", "web", template.clone());
-    let settings = Settings { options: Options::default(), epoch: 1, digest_key: [1; 32], blob_key: [2; 32] };
+    let settings =
+        Settings { options: Options::default(), epoch: 1, restored: None, digest_key: [1; 32], blob_key: [2; 32] };
     let mut references = References::new(&catalog, &service);
     let template = serde_json::from_value(template).unwrap();
     (Definition::read("web", &service, &template, &mut references, &settings), references.waiting)

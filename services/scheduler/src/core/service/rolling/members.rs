@@ -27,7 +27,7 @@ impl<'a> Round<'a> {
             let proposal = rolling.proposals.get(handle);
             let approved = rolling.controls().is_some_and(|controls| controls.approved.contains_key(handle))
                 && proposal.is_some_and(|proposal| self.is_approved(&self.change(handle, proposal)));
-            let pending = proposal.is_some_and(|proposal| approved || !proposal.empties);
+            let pending = proposal.is_some_and(|proposal| approved || !proposal.needs_approval());
             let task = placement.applied().filter(|task| task.owner == self.resource.key);
             let changed = task.is_some_and(|task| task.rollout > origin && task.rollout != good);
 
@@ -78,7 +78,7 @@ impl<'a> Round<'a> {
         handles.filter_map(|handle| Some(self.change(handle, proposals.get(handle)?))).collect()
     }
 
-    fn change(&self, handle: &str, proposal: &Proposal) -> Change {
+    pub(super) fn change(&self, handle: &str, proposal: &Proposal) -> Change {
         let deployed = self.placements.get(handle).and_then(Placement::applied).filter(|task| !task.observe);
         let bundle = |task: &Task| task.rendered.as_ref().map(|rendered| rendered.bundle.clone());
         let (record, task) = (&self.history.record, &proposal.write.task);

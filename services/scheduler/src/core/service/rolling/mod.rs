@@ -73,6 +73,23 @@ pub struct Proposal {
     pub meanwhile: Option<TaskWrite>,
     /// It is a render with no objects, in the place of one that had some.
     pub empties: bool,
+    /// The cluster may be ahead of a restored backup.
+    pub restored: Option<Restored>,
+}
+
+/// When a change that a restore has held goes out, once it is approved.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Restored {
+    InTurn,
+    /// It is no part of a wave.
+    AtOnce,
+}
+
+impl Proposal {
+    /// Whatever the policy says.
+    pub fn needs_approval(&self) -> bool {
+        self.empties || self.restored.is_some()
+    }
 }
 
 /// What a rollout adds to the status.

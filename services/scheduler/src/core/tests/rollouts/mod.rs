@@ -5,6 +5,7 @@ mod gates;
 mod guard;
 mod halts;
 mod offline;
+mod restores;
 mod simulation;
 mod undo;
 mod waves;

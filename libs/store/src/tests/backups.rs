@@ -1,0 +1,108 @@
+//! Backups of a store that is being written, and restores that must be refused.
+
+use std::{io::Cursor, time::Duration};
+
+use tender_bus::Stream;
+use tender_proto::{
+    resource::Resource,
+    status::{Installation, State},
+    subjects,
+};
+use tender_seal::Keyring;
+
+use super::{Lab, events, journal, new_keys, resource, tampering::start_relay, temp_dir, within};
+use crate::{
+    Store, Version,
+    backup::{Error, restore},
+};
+
+const NAMES: [&str; 2] = ["first", "second"];
+
+fn subject(name: &str) -> String {
+    subjects::resource(&resource(name, 0).key)
+}
+
+/// Raises the generation of each resource in turn, for ever.
+async fn keep_writing(store: Store) {
+    let mut versions = NAMES.map(|_| Version::default());
+    for generation in 1.. {
+        for (name, version) in NAMES.iter().zip(&mut versions) {
+            let (value, events) = (resource(name, generation), events(name, [generation]));
+            *version = store.put(&subject(name), version, None, &value, &events).await.unwrap();
+        }
+    }
+}
+
+async fn generation(store: &Store, name: &str) -> u64 {
+    store.get::<Resource>(&subject(name)).await.unwrap().map_or(0, |stored| stored.value.generation)
+}
+
+/// A source with something in it, a NATS on which only a service has started and stopped, and their key file.
+async fn two_labs() -> Option<(Lab, Lab, String)> {
+    let keys = Keyring::generate().unwrap();
+    let start = || Lab::with(temp_dir(), Keyring::parse(&keys).unwrap());
+    let (source, target) = (start().await?, start().await?);
+    target.store.check_out().await;
+    source.store.put(&subject("kept"), &Version::default(), None, &resource("kept", 1), &[]).await.unwrap();
+    Some((source, target, keys))
+}
+
+async fn backup_of(store: &Store) -> Vec<u8> {
+    let mut file = Vec::new();
+    within(store.back_up(&mut file)).await.unwrap();
+    file
+}
+
+async fn restore_into(target: &Lab, keys: Keyring, file: &[u8]) -> Result<(), Error> {
+    within(restore(target.store.bus().clone(), keys, "someone", Cursor::new(file))).await.map(drop)
+}
+
+#[tokio::test]
+async fn a_backup_under_writes_is_one_moment_and_its_chain_goes_on_whole() {
+    let Some((source, target, keys)) = two_labs().await else { return };
+    let (keys, mut busy) = (|| Keyring::parse(&keys).unwrap(), start_relay(&source.store));
+    busy.spawn(keep_writing(source.store.clone()));
+    within(async { while generation(&source.store, "second").await < 30 {} }).await;
+    let file = backup_of(&source.store).await;
+    busy.shutdown().await;
+
+    restore_into(&target, keys(), &file).await.unwrap();
+    let store = Store::open(target.store.bus().clone(), keys()).await.unwrap();
+    assert!(store.epoch() > source.store.epoch() && store.restored().is_some());
+    let (first, second) = (generation(&store, "first").await, generation(&store, "second").await);
+    assert!(second >= 30 && [second, second + 1].contains(&first), "{first} and {second}");
+
+    let _relay = start_relay(&store);
+    let stored = store.get::<Resource>(&subject("first")).await.unwrap().unwrap();
+    store.put(&subject("first"), &stored.version, None, &stored.value, &events("first", [0])).await.unwrap();
+    let verified = store.verify(None, Duration::from_secs(60)).await.unwrap();
+    assert_eq!(verified.findings, Vec::<String>::new());
+    // The restore has an event too.
+    assert_eq!(store.bus().last_sequence(Stream::Events).await.unwrap(), first + second + 2);
+    assert!(matches!(within(target.store.follow_keys()).await, crate::Error::Replaced));
+}
+
+#[tokio::test]
+async fn a_restore_refuses_what_would_lose_data_and_can_follow_one_that_was_cut_short() {
+    let Some((source, target, keys)) = two_labs().await else { return };
+    let (keys, file) = (|| Keyring::parse(&keys).unwrap(), backup_of(&source.store).await);
+    assert!(matches!(restore_into(&source, keys(), &file).await, Err(Error::Occupied)));
+    assert!(matches!(restore_into(&target, new_keys(), &file).await, Err(Error::Unauthentic)));
+    assert!(matches!(restore_into(&target, keys(), &file[..file.len() - 1]).await, Err(Error::Damaged)));
+    assert!(matches!(restore_into(&target, keys(), b"").await, Err(Error::Foreign)));
+    let service = Store::open_as(target.store.bus().clone(), keys(), "a gateway").await.unwrap();
+    assert!(matches!(restore_into(&target, keys(), &file).await, Err(Error::InUse(name)) if name == "a gateway"));
+
+    service.put(&subject("first"), &Version::default(), None, &resource("first", 1), &[]).await.unwrap();
+    let cut_short = service.update(subjects::INSTALLATION, journal(), |state, _| {
+        *state = Some(State::Installation(Installation { epoch: service.epoch(), restored: None, restoring: true }));
+        Ok::<_, Error>(())
+    });
+    cut_short.await.unwrap().unwrap();
+    service.check_out().await;
+    let open = || Store::open(target.store.bus().clone(), keys());
+    assert!(matches!(open().await, Err(crate::Error::Restoring)));
+    restore_into(&target, keys(), &file).await.unwrap();
+    let store = open().await.unwrap();
+    assert_eq!((generation(&store, "kept").await, generation(&store, "first").await), (1, 0));
+}
