@@ -16,20 +16,31 @@ use crate::{
     backup::{Error, restore},
 };
 
-const NAMES: [&str; 2] = ["first", "second"];
+const COUNTER: &str = "$KV.tender_state.counter";
+const COUNTS_PER_GENERATION: u64 = 20;
 
 fn subject(name: &str) -> String {
     subjects::resource(&resource(name, 0).key)
 }
 
-/// Raises the generation of each resource in turn, for ever.
+/// For ever raises a resource's generation, and then counts on in a record of the other bucket.
 async fn keep_writing(store: Store) {
-    let mut versions = NAMES.map(|_| Version::default());
+    let (mut resource_version, mut counter_version) = Default::default();
     for generation in 1.. {
-        for (name, version) in NAMES.iter().zip(&mut versions) {
-            let (value, events) = (resource(name, generation), events(name, [generation]));
-            *version = store.put(&subject(name), version, None, &value, &events).await.unwrap();
+        let (value, news) = (resource("first", generation), events("first", [generation]));
+        resource_version = store.put(&subject("first"), &resource_version, None, &value, &news).await.unwrap();
+        for count in (generation - 1) * COUNTS_PER_GENERATION + 1..=generation * COUNTS_PER_GENERATION {
+            let (value, news) =
+                (State::Installation(Installation { epoch: count, ..Default::default() }), events("counter", [count]));
+            counter_version = store.put(COUNTER, &counter_version, None, &value, &news).await.unwrap();
         }
+    }
+}
+
+async fn count(store: &Store) -> u64 {
+    match store.get(COUNTER).await.unwrap().map(|stored| stored.value) {
+        Some(State::Installation(counter)) => counter.epoch,
+        _ => 0,
     }
 }
 
@@ -62,15 +73,18 @@ async fn a_backup_under_writes_is_one_moment_and_its_chain_goes_on_whole() {
     let Some((source, target, keys)) = two_labs().await else { return };
     let (keys, mut busy) = (|| Keyring::parse(&keys).unwrap(), start_relay(&source.store));
     busy.spawn(keep_writing(source.store.clone()));
-    within(async { while generation(&source.store, "second").await < 30 {} }).await;
+    within(async { while count(&source.store).await < 30 {} }).await;
     let file = backup_of(&source.store).await;
     busy.shutdown().await;
 
     restore_into(&target, keys(), &file).await.unwrap();
     let store = Store::open(target.store.bus().clone(), keys()).await.unwrap();
     assert!(store.epoch() > source.store.epoch() && store.restored().is_some());
-    let (first, second) = (generation(&store, "first").await, generation(&store, "second").await);
-    assert!(second >= 30 && [second, second + 1].contains(&first), "{first} and {second}");
+    let (first, second) = (generation(&store, "first").await, count(&store).await);
+    assert!(
+        second >= 30 && [second.div_ceil(COUNTS_PER_GENERATION), second / COUNTS_PER_GENERATION + 1].contains(&first),
+        "{first} and {second}"
+    );
 
     let _relay = start_relay(&store);
     let stored = store.get::<Resource>(&subject("first")).await.unwrap().unwrap();

@@ -155,7 +155,7 @@ impl Fleet {
 
     /// The cluster's worker takes up its task, if that is new.
     fn work(&mut self, handle: &str) -> bool {
-        let is_new = |task: &&Task| self.running.get(handle).is_none_or(|old| old.revision != task.revision);
+        let is_new = |task: &&Task| self.running.get(handle).is_none_or(|old| old.revision < task.revision);
         let Some(task) = self.task(handle).filter(is_new).cloned() else { return false };
         if task.action != Action::Done {
             self.tell(&task, outcome(&task));
