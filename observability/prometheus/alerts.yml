@@ -1,4 +1,4 @@
-# docs/dashboards.md says what to do about each. A scheduler counts only its own partitions, so counts are summed.
+# docs/operations.md says what to do about each. A scheduler counts only its own partitions, so counts are summed.
 groups:
   - name: tender-control-plane
     rules:

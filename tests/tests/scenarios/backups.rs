@@ -89,7 +89,7 @@ fn a_restore_redeploys_nothing_and_holds_what_the_backup_does_not_know() {
     assert_eq!(namespace.versions(), deployed);
     tender.apply(&service("late"));
     tender.wait("globalservice/late", "ready");
-    assert_has(&tender.says(&format!("approve {APP} --yes")), &["ahead"]);
+    assert_has(&tender.says(&format!("approve {APP} --yes")), &["1 cluster: ahead", "ahead-app", "prune"]);
     tender.wait(APP, "ready");
     namespace.becomes(&["ahead-app=north-quince", "ahead-late=new", "level-app=north-quince", "level-late=new"]);
     assert_eq!(namespace.versions()["level-app"], deployed["level-app"]);

@@ -28,7 +28,7 @@ fn every_alert_is_valid_tested_and_explained() {
     let alerts: Vec<_> = ALERTS.lines().filter_map(|line| line.trim().strip_prefix("- alert: ")).collect();
     assert_has(&checked, &[&format!("SUCCESS: {} rules found", alerts.len())]);
     assert_has(&fs::read_to_string(file("prometheus/alerts.test.yml")).unwrap(), &alerts);
-    assert_has(include_str!("../../../docs/dashboards.md"), &alerts);
+    assert_has(include_str!("../../../docs/operations.md"), &alerts);
 }
 
 #[test]

@@ -82,7 +82,9 @@ impl<'a> Round<'a> {
         let deployed = self.placements.get(handle).and_then(Placement::applied).filter(|task| !task.observe);
         let bundle = |task: &Task| task.rendered.as_ref().map(|rendered| rendered.bundle.clone());
         let (record, task) = (&self.history.record, &proposal.write.task);
-        let (from, to) = (deployed.and_then(bundle), bundle(task));
+        let to = bundle(task);
+        // What such a cluster has is not known, and a diff from the backup's revision would hide what is taken back.
+        let from = deployed.and_then(bundle).filter(|_| proposal.restored.is_none() || to.is_none());
         let occasion = match task.action {
             Action::Remove => (None, record.guarding_since),
             _ => (record.current().map(|rollout| rollout.number), None),

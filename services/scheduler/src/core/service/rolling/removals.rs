@@ -11,6 +11,9 @@ use crate::core::{
     service::selector::Selector,
 };
 
+const AFTER_RESTORE: &str =
+    "the changes that are held since the restore, which replace and prune whatever clusters got after the backup";
+
 impl Round<'_> {
     /// Lets removals through, or holds them together with the renders that came back empty and what a restore holds.
     pub(super) fn guard(&mut self) {
@@ -41,7 +44,7 @@ impl Round<'_> {
         let clusters = waves::listed(held.iter().map(|change| change.cluster.as_str()));
         let progress = &mut self.outcome.progress;
         let (subject, why) = match is_after_restore {
-            true => ("the changes that are held since the restore", "a restore holds changes to"),
+            true => (AFTER_RESTORE, "a restore holds changes to"),
             false => ("the removals that the deletion guard holds", "the deletion guard holds its removal from"),
         };
         progress.waiting_for = Some(format!("`tender approve`, since {why} {clusters}"));
