@@ -30,6 +30,7 @@ impl Core {
                 now,
                 partition,
                 lease,
+                paced: self.paced,
                 agenda: &mut self.agenda,
                 dependents: &mut self.dependents,
                 tickets: &mut self.tickets,

@@ -82,6 +82,8 @@ pub struct Core {
     /// By handle, since the last decision. It becomes the cause only of what it turns out to affect.
     cluster_causes: BTreeMap<String, Trace>,
     tickets: u64,
+    /// Large rollouts wait for answers and for time to pass. A plan has no clock, and leaves requests unanswered.
+    paced: bool,
 }
 
 /// What one piece of work may read and cause.
@@ -92,6 +94,7 @@ struct Context<'a> {
     now: Timestamp,
     partition: Partition,
     lease: u64,
+    paced: bool,
     agenda: &'a mut Agenda,
     dependents: &'a mut BTreeMap<Need, BTreeSet<Work>>,
     tickets: &'a mut u64,
@@ -115,6 +118,7 @@ impl Core {
             hearing: Hearing::default(),
             cluster_causes: BTreeMap::new(),
             tickets: 0,
+            paced: true,
         }
     }
 

@@ -87,7 +87,7 @@ impl Preview {
         let guard = settings.options.guard;
         (settings.options.guard.enabled, settings.restored) = (false, None);
         let mut core = Core::new(settings);
-        core.catalog = catalog(&resources, &records);
+        (core.catalog, core.paced) = (catalog(&resources, &records), false);
         core.leases = Partition::all().map(|partition| (partition, lease)).collect();
         for resource in scope.services.keys().filter_map(|owner| resources.get(owner)) {
             core.enlist(resource.key.clone(), &resource.trace);

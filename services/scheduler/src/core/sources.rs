@@ -245,6 +245,7 @@ mod tests {
             now: Timestamp::from_second(second).unwrap(),
             partition: Partition(0),
             lease: 1,
+            paced: true,
             agenda: &mut Agenda::default(),
             dependents: &mut BTreeMap::new(),
             tickets,

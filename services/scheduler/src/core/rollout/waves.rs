@@ -10,7 +10,7 @@ use tender_proto::{
 
 use crate::core::after;
 
-const LISTED_CLUSTERS: usize = 10;
+pub const LISTED_CLUSTERS: usize = 10;
 
 pub struct Member<'a> {
     pub handle: &'a str,

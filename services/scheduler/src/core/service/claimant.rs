@@ -9,7 +9,7 @@ use tender_proto::{
     kinds::{ServiceTemplate, Spec},
     resource::{Resource, STRICT},
     rollout::KeptRecipe,
-    status::{PlacementState, PlacementStatus, ServiceStatus},
+    status::{PlacementState, ServiceStatus},
     task::Task,
     trace::Trace,
 };
@@ -21,7 +21,9 @@ use super::{
     placement::awaiting,
     rolling::Rolling,
     selector::Selector,
+    standings::Standings,
     variants::{Fetch, Templating, Variants, filled},
+    window::Window,
 };
 use crate::core::{
     Context, Settings,
@@ -43,7 +45,8 @@ pub struct Claimant {
     pub sources: Sources,
     /// What the above reflect: the resource, and the one that holds its template.
     pub observed: Option<[Version; 2]>,
-    pub standings: BTreeMap<String, Standing>,
+    pub standings: Standings,
+    pub window: Window,
     /// By handle, what will say whether a cluster without this service is selected.
     pub undecided: BTreeMap<String, String>,
     pub stored: Option<ServiceStatus>,
@@ -63,18 +66,6 @@ impl std::ops::Deref for Ready {
     fn deref(&self) -> &KeptRecipe {
         &self.0
     }
-}
-
-#[derive(PartialEq)]
-pub struct Standing {
-    pub status: PlacementStatus,
-    pub warnings: Vec<String>,
-    /// The cluster takes part in the claimant's rollouts: it is selected, and not only observed.
-    pub rolls: bool,
-    /// Its task has the bundle that is wanted there.
-    pub current: bool,
-    /// It is no longer selected, and its removal is yet to be written.
-    pub leaves: bool,
 }
 
 #[derive(Clone)]

@@ -8,7 +8,7 @@ use tender_proto::{
     ids::ResourceKey,
     reach,
     resource::Resource,
-    status::ServiceStatus,
+    status::{PlacementState, ServiceStatus},
 };
 
 use super::{Service, claimant::Claimant, problems, rolling::Verdicts};
@@ -20,6 +20,8 @@ const CLUSTERS_PER_REQUEST: usize = 32;
 const METADATA_PER_REQUEST: usize = 1 << 20;
 /// Each status costs a disk sync, and a rollout brings a report from every cluster.
 const STATUS_INTERVAL: Duration = Duration::from_millis(100);
+/// The interval grows by itself for this many clusters under way, up to a second.
+const CLUSTERS_PER_INTERVAL: usize = 1000;
 const LISTED_CLUSTERS: usize = 100;
 const LISTED_WARNINGS: usize = 20;
 
@@ -28,6 +30,12 @@ impl Service {
         let (Some(claimant), Some(entry)) = (self.claimants.get_mut(owner), context.catalog.entry(owner)) else {
             return;
         };
+        let admitted = claimant.window.admit(CLUSTERS_PER_REQUEST);
+        if !admitted.is_empty() {
+            // They come first on the agenda, so this is still the only conclusion that writes.
+            admitted.iter().for_each(|handle| context.agenda.now(Work::place(&self.name, handle)));
+            return context.agenda.now(Work::conclude(&self.name, owner));
+        }
         let resource = &entry.resource;
         let asker = Asker { owner, service: Some(&self.name), cause: self.cause.as_ref().unwrap_or(&resource.trace) };
         claimant.request_renders(&asker, context);
@@ -38,7 +46,11 @@ impl Service {
 
         let is_current =
             !resource.is_tombstone() && context.catalog.service_name(resource).as_ref() == Some(&self.name);
-        let urgent = std::mem::take(&mut claimant.rolling.urgent);
+        let count = |state| claimant.standings.count(|footing| footing.state == state);
+        let (rendering, applying) = (count(PlacementState::Rendering), count(PlacementState::Applying));
+        // Tasks need a status and an event to go before them, so they gather while many more are coming.
+        let gathers = context.paced && rendering > CLUSTERS_PER_REQUEST;
+        let urgent = std::mem::take(&mut claimant.rolling.urgent) && !gathers;
         if claimant.to_write.is_empty() {
             if !is_current {
                 return;
@@ -47,7 +59,9 @@ impl Service {
                 let (key, service) = (owner.clone(), Some(self.name.clone()));
                 return context.decisions.push(Decision::Bury { key, generation: resource.generation, service });
             }
-            if let Some(time) = claimant.quiet_until.filter(|time| !urgent && context.now < *time) {
+            let longer = STATUS_INTERVAL * ((rendering + applying) / CLUSTERS_PER_INTERVAL).min(9) as u32;
+            let quiet_until = claimant.quiet_until.map(|time| after(time, longer));
+            if let Some(time) = quiet_until.filter(|time| !urgent && context.now < *time) {
                 return context.agenda.at(time, Work::conclude(&self.name, owner));
             }
         }
@@ -115,11 +129,19 @@ impl Claimant {
 
     fn status(&self, service: &str, resource: &Resource, rollout: Verdicts) -> ServiceStatus {
         let mut counts = BTreeMap::new();
-        let mut clusters: Vec<_> = self.standings.values().map(|standing| &standing.status).collect();
-        clusters.iter().for_each(|cluster| *counts.entry(cluster.state).or_default() += 1);
-        clusters.sort_by_key(|cluster| cluster.state);
-        let warnings = self.standings.iter().flat_map(|(cluster, standing)| {
-            standing.warnings.iter().map(move |warning| format!("cluster {cluster}: {warning}"))
+        for (footing, handles) in self.standings.groups() {
+            *counts.entry(footing.state).or_default() += handles.len() as u32;
+        }
+        let (mut clusters, mut troubled) = (Vec::new(), Vec::new());
+        for state in counts.keys().copied() {
+            let listed = self.standings.first(LISTED_CLUSTERS - clusters.len(), move |it| it.state == state);
+            clusters.extend(listed.map(|standing| standing.status.clone()));
+            let is_trouble = state != PlacementState::Healthy;
+            let explained = self.standings.first(usize::MAX, move |it| is_trouble && it.state == state && it.explained);
+            troubled.extend(explained.map(|standing| &standing.status));
+        }
+        let warnings = self.standings.first(LISTED_WARNINGS, |footing| footing.warned).flat_map(|standing| {
+            standing.warnings.iter().map(|warning| format!("cluster {}: {warning}", standing.status.cluster))
         });
         let undecided = self.undecided.iter().take(LISTED_WARNINGS);
         let awaited = undecided.clone().map(|(_, wanted)| wanted.clone());
@@ -140,8 +162,8 @@ impl Claimant {
             warnings: rollout.warnings.into_iter().chain(warnings).take(LISTED_WARNINGS).collect(),
             rollout: rollout.progress,
             counts,
-            problems: problems::group(&clusters),
-            clusters: clusters.into_iter().take(LISTED_CLUSTERS).cloned().collect(),
+            problems: problems::group(&troubled),
+            clusters,
         }
     }
 }

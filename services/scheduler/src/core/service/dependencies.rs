@@ -24,7 +24,7 @@ pub struct Neighbours<'a> {
 
 impl<'a> Neighbours<'a> {
     pub(super) fn placement(&self, service: &str, cluster: &str) -> Option<&'a Placement> {
-        self.services.get(service)?.placements.get(cluster)
+        self.services.get(service)?.placements.get(cluster).map(Box::as_ref)
     }
 
     /// Why a new revision must wait: a service that it depends on is here, and is out of the owner's reach.

@@ -300,7 +300,11 @@ impl Look<'_, '_> {
                 Err(because(PlacementState::Failed, message))
             }
             Some(Render::Asked { deadline }) if now < *deadline => {
+                claimant.window.stay(self.cluster.handle);
                 self.context.agenda.at(*deadline, work);
+                Err((PlacementState::Rendering, None))
+            }
+            _ if self.context.paced && !claimant.window.enter(self.cluster.handle) => {
                 Err((PlacementState::Rendering, None))
             }
             _ => {

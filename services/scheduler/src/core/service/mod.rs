@@ -17,7 +17,9 @@ mod rivals;
 mod rolling;
 mod selector;
 mod shared;
+mod standings;
 mod variants;
+mod window;
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -32,9 +34,11 @@ use tender_proto::{
     trace::Trace,
 };
 
+#[cfg(test)]
+pub use self::window::RENDERS_AT_ONCE;
 use self::{
     claimant::{Claimant, Touched},
-    placement::Placement,
+    placement::Placements,
     rolling::Rolling,
 };
 pub use self::{
@@ -56,7 +60,7 @@ pub struct Service {
     /// name, so a placement must not look through them all.
     global: BTreeSet<ResourceKey>,
     single: BTreeMap<String, BTreeSet<ResourceKey>>,
-    placements: BTreeMap<String, Placement>,
+    placements: Placements,
     /// The trace of the newest change that concerns this service.
     cause: Option<Trace>,
 }
@@ -82,7 +86,7 @@ impl Service {
         let claimant = self.claimants.entry(owner.clone()).or_default();
         claimant.sources.refresh();
         for handle in claimant.standings.keys() {
-            if self.placements.get_mut(handle).is_some_and(Placement::hurry_render) {
+            if self.placements.get_mut(handle).is_some_and(|placement| placement.hurry_render()) {
                 agenda.now(Work::place(&self.name, handle));
             }
         }

@@ -1,6 +1,9 @@
 //! What one cluster should have under one service name.
 
-use std::{collections::BTreeSet, time::Duration};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::Duration,
+};
 
 use jiff::Timestamp;
 use tender_proto::{
@@ -15,16 +18,19 @@ use tender_proto::{
 
 use super::{
     Service,
-    claimant::Standing,
     dependencies::Neighbours,
     look::Look,
     rolling::Proposal,
     selector::{Choice, Selector},
+    standings::{Given, Standing},
 };
 use crate::core::{Context, after, agenda::Work, catalog::Cluster};
 
 const RENDER_RETRY: Duration = Duration::from_secs(5);
 const LONGEST_RENDER_RETRY: Duration = Duration::from_mins(5);
+
+/// By handle. Boxed, since a tree's nodes are half empty.
+pub type Placements = BTreeMap<String, Box<Placement>>;
 
 #[derive(Default)]
 pub struct Placement {
@@ -81,7 +87,10 @@ impl Service {
         self.choose_variants(handle, cluster, context);
         let involved = self.placements.get(handle).into_iter().flat_map(|placement| &placement.involved);
         for owner in involved {
-            self.claimants.get_mut(owner).into_iter().for_each(|it| _ = it.rolling.proposals.remove(handle));
+            if let Some(claimant) = self.claimants.get_mut(owner) {
+                claimant.rolling.proposals.remove(handle);
+                claimant.window.leave(handle);
+            }
         }
         let Judgement { verdicts, rolls, current, leaves } =
             cluster.map(|cluster| self.judge(cluster, neighbours, context)).unwrap_or_default();
@@ -98,7 +107,7 @@ impl Service {
                 rolls,
                 current: rolls && current,
                 leaves: leaves.as_ref() == Some(&owner),
-                ..placement.standing(handle, &owner, verdict)
+                ..placement.standing(handle, cluster, &owner, verdict)
             });
             standing
                 .iter_mut()
@@ -108,9 +117,9 @@ impl Service {
                 self.cause = cause.cloned().or(self.cause.take());
                 context.agenda.now(Work::conclude(&self.name, &owner));
                 match standing {
-                    Some(standing) => standings.insert(handle.into(), standing),
-                    None => standings.remove(handle),
-                };
+                    Some(standing) => standings.insert(standing),
+                    None => drop(standings.remove(handle)),
+                }
             }
         }
     }
@@ -356,7 +365,14 @@ impl Placement {
         (state, report.message.clone())
     }
 
-    fn standing(&self, cluster: &str, owner: &ResourceKey, (state, message): Verdict) -> Standing {
+    pub fn given(&self, cluster: Option<Cluster>, owner: &ResourceKey) -> Given {
+        let rollout = self.applied().filter(|task| task.owner == *owner).map(|task| task.rollout);
+        let unmet = rollout.is_none() && cluster.is_some_and(|cluster| cluster.facts.is_none());
+        Given { rollout, health: self.health().0, unmet }
+    }
+
+    fn standing(&self, handle: &str, cluster: Option<Cluster>, owner: &ResourceKey, verdict: Verdict) -> Standing {
+        let (state, message) = verdict;
         let task = self.task.as_ref().filter(|task| task.owner == *owner);
         let report = task.and(self.report.as_ref());
         let rendered = task.iter().flat_map(|task| &task.rendered).flat_map(|rendered| &rendered.warnings);
@@ -365,7 +381,7 @@ impl Placement {
         let rivals = rivals.map(|rival| format!("{rival} also claims this service name here"));
         Standing {
             status: PlacementStatus {
-                cluster: cluster.into(),
+                cluster: handle.into(),
                 state,
                 wanted: task.map(|task| task.revision.counter),
                 wanted_source: task.map(|task| task.source.clone()).filter(|source| !source.is_empty()),
@@ -377,6 +393,7 @@ impl Placement {
             rolls: false,
             current: false,
             leaves: false,
+            given: self.given(cluster, owner),
         }
     }
 }

@@ -8,6 +8,7 @@ mod dependencies;
 mod fixtures;
 mod global_stacks;
 mod holds;
+mod large_fleets;
 mod outputs;
 mod preview;
 mod projects;

@@ -37,7 +37,7 @@ impl Round<'_> {
     /// Starts a rollout if there is something new to spread.
     pub(super) fn follow_changes(&mut self) {
         let rolling = &self.claimant.rolling;
-        if !self.claimant.standings.values().any(|standing| standing.rolls) {
+        if self.claimant.standings.count(|footing| footing.rolls) == 0 {
             return;
         }
         let news = self.news();

@@ -28,7 +28,7 @@ use self::{
 };
 use super::{
     claimant::{Claimant, TaskWrite},
-    placement::Placement,
+    placement::Placements,
 };
 use crate::core::{
     Context, RolloutsWrite, after,
@@ -104,7 +104,7 @@ impl Claimant {
     /// Adds the proposals that may go ahead to `to_write`. Gives the record, if it has changed.
     pub fn roll(
         &mut self,
-        placements: &BTreeMap<String, Placement>,
+        placements: &Placements,
         resource: &Resource,
         asker: &Asker,
         context: &mut Context,
@@ -128,10 +128,11 @@ impl Claimant {
             }
             let mut write = proposal.write.clone();
             write.task.rollout = progress.number;
-            if let Some(standing) = self.standings.get_mut(handle) {
+            if let Some(mut standing) = self.standings.remove(handle) {
                 let removes = write.task.action == Action::Remove;
                 standing.status.state = if removes { PlacementState::Removing } else { PlacementState::Applying };
                 standing.status.message = None;
+                self.standings.insert(standing);
             }
             self.to_write.insert(handle.clone(), write);
         }

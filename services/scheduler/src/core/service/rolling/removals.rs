@@ -62,8 +62,8 @@ impl Round<'_> {
             Governance::Policy { policy, .. } => policy.guard(installation),
             Governance::Unclear(_) => Guard { enabled: true, min_clusters: 1, percent: 0, ..installation },
         };
-        let leaving = claimant.standings.iter().filter(|(_, standing)| standing.leaves);
-        let leaving: Vec<_> = leaving.map(|(handle, _)| handle.as_str()).collect();
+        let leaving = claimant.standings.first(usize::MAX, |footing| footing.leaves);
+        let leaving: Vec<_> = leaving.map(|standing| standing.status.cluster.as_str()).collect();
         let mut present = 0;
         if !leaving.is_empty() {
             for (_, task) in self.deployed() {

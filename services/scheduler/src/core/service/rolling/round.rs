@@ -1,16 +1,17 @@
 //! One decision about a claimant's rollout: which one is in force, and which proposals go ahead.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 use bytes::Bytes;
 use jiff::Timestamp;
 use tender_proto::{
     resource::Resource,
-    rollout::{ClusterState, Phase, Policy, Progress, Review, Rollout, WavePhase},
+    rollout::{ClusterState, Phase, Policy, Progress, Review, Rollout, WavePhase, WaveProgress},
     status::PlacementState,
     task::Task,
 };
 
+use super::members::EVERY_CLUSTER;
 use crate::core::{
     Settings,
     catalog::Catalog,
@@ -18,15 +19,18 @@ use crate::core::{
         Governance,
         history::{History, SCHEDULER},
         presence::Presences,
-        waves::{self, Member, Situation, Step},
+        waves::{self, Situation, Step},
     },
-    service::{claimant::Claimant, placement::Placement},
+    service::{
+        claimant::Claimant,
+        placement::{Placement, Placements},
+    },
 };
 
 pub struct Round<'a> {
     pub resource: &'a Resource,
     pub claimant: &'a Claimant,
-    pub placements: &'a BTreeMap<String, Placement>,
+    pub placements: &'a Placements,
     pub catalog: &'a Catalog,
     pub presences: &'a Presences,
     pub settings: &'a Settings,
@@ -93,7 +97,7 @@ impl<'a> Round<'a> {
         let (placements, owner) = (self.placements, &self.resource.key);
         let with_task = self.claimant.standings.keys().filter_map(|handle| {
             let placement = placements.get(handle)?;
-            Some((placement, placement.applied()?))
+            Some((&**placement, placement.applied()?))
         });
         with_task.filter(move |(_, task)| task.owner == *owner && !task.observe)
     }
@@ -109,7 +113,7 @@ impl<'a> Round<'a> {
         let situation = Situation { policy, members: &members, position, forgiven: &forgiven, paused, halted, now };
         let mut step = situation.step();
         // Nor must one that leaves only some clusters: those that the guard holds may come back, and have their waves.
-        let holds = self.claimant.standings.values().any(|it| it.leaves && it.status.state == PlacementState::Held);
+        let holds = self.claimant.standings.count(|it| it.leaves && it.state == PlacementState::Held) > 0;
         step.complete &= !holds;
         self.history.record.only_soaks = !holds && only_soaks(&step, self.history.record.only_soaks);
         if let Some(wave) = policy.waves.get(step.position.wave).filter(|_| !step.gated.is_empty()) {
@@ -139,19 +143,22 @@ impl<'a> Round<'a> {
     /// With no policy, under an undo, and when there is nothing to spread.
     fn go_at_once(&mut self, governance: &Governance) {
         let policy = governance.policy().filter(|_| self.undo_number().is_none());
-        let (members, _) = self.members(policy);
-        let pending = members.iter().filter(|member| member.pending).map(|member| member.handle.to_owned());
+        let (members, pending) = (policy.map(|_| self.members(policy).0).unwrap_or_default(), self.pending());
+        let all = match policy {
+            Some(_) => waves::tally(EVERY_CLUSTER, WavePhase::default(), members.iter()),
+            None => self.tally_without_policy(&pending),
+        };
         // A halt outlasts its policy, or one mistyped selector would send a broken change to the whole fleet.
         let halted = self.is_halted();
         match (governance, halted || self.is_paused()) {
-            (Governance::None, false) => self.outcome.admitted.extend(pending),
-            (_, true) if pending.count() > 0 => {
+            (Governance::None, false) => self.outcome.admitted.extend(pending.into_iter().map(String::from)),
+            (_, true) if !pending.is_empty() => {
                 self.outcome.progress.waiting_for = Some("`tender rollout resume`".into())
             }
             _ => {}
         }
-        let done = |member: &Member| matches!(member.state, ClusterState::Healthy | ClusterState::Unchanged);
-        if self.current().is_some_and(Rollout::is_open) && !halted && !members.is_empty() && members.iter().all(done) {
+        let done = all.counts.keys().all(|state| matches!(state, ClusterState::Healthy | ClusterState::Unchanged));
+        if self.current().is_some_and(Rollout::is_open) && !halted && !all.counts.is_empty() && done {
             self.history.complete();
         }
         self.history.record.only_soaks = false;
@@ -165,7 +172,7 @@ impl<'a> Round<'a> {
                 let waves = policy.waves.iter().zip(waves::divide(policy, &members));
                 waves.map(|(wave, its)| waves::tally(&wave.name, phase, its.iter().map(|it| &members[*it]))).collect()
             }
-            None => vec![waves::tally("all", phase, members.iter())],
+            None => vec![WaveProgress { phase, ..all }],
         };
     }
 }
