@@ -7,6 +7,7 @@ use axum::{
     extract::{Path, Query, State},
 };
 use bytes::Bytes;
+use futures::future::try_join_all;
 use serde_json::{Value, json};
 use tender_proto::{
     api::{Metadata, Object, Page, Selection, Status},
@@ -22,6 +23,7 @@ use tender_store::Stored;
 use crate::{Api, Shared, Visitor, error::Error, paging::Pager};
 
 const SYNC_TIMEOUT: Duration = Duration::from_secs(2);
+const STATUSES_AT_ONCE: usize = 128;
 
 pub async fn list(
     State(api): Shared,
@@ -41,9 +43,13 @@ pub async fn list(
         stale |= api.ask_scheduler(&stored.value, position, selection.refresh, None).await.is_none();
     }
     api.state.catch_up().await?;
+    // Each cluster's status costs a read.
+    let mut statuses = Vec::with_capacity(found.len());
+    for some in found.chunks(STATUSES_AT_ONCE) {
+        statuses.extend(try_join_all(some.iter().map(|stored| api.status(&stored.value, named))).await?);
+    }
     let mut items = Vec::with_capacity(found.len());
-    for stored in found {
-        let mut status = api.status(&stored.value, named).await?;
+    for (stored, mut status) in found.into_iter().zip(statuses) {
         if let Some(cluster) = selection.cluster.as_ref().filter(|_| named) {
             api.focus(&stored.value, cluster, &mut status, &visitor).await?;
         }

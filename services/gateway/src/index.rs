@@ -28,7 +28,8 @@ const MAX_UPLOAD_BYTES: u64 = 32 << 30;
 
 #[derive(Default)]
 pub struct ClusterIndex {
-    pub tasks: BTreeMap<String, Task>,
+    /// Boxed, since a tree's nodes are half empty.
+    pub tasks: BTreeMap<String, Box<Task>>,
     pub runs: BTreeMap<RunId, Run>,
     /// The bytes that each open run has stored through this gateway.
     uploaded: BTreeMap<RunId, u64>,
@@ -104,7 +105,7 @@ impl Index {
                 }
                 batch = tasks.next() => {
                     for entry in batch.entries {
-                        let task: Task = tender_store::decode(&entry.subject, &entry.payload)?;
+                        let task: Box<Task> = tender_store::decode(&entry.subject, &entry.payload)?;
                         self.with(&task.cluster.clone(), |cluster| cluster.tasks.insert(task.service.clone(), task));
                     }
                     self.loaded.send_modify(|loaded| loaded.0 |= batch.caught_up);

@@ -28,7 +28,12 @@ use tender_store::Store;
 use tokio::sync::watch;
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
-use crate::{index::Index, quota::Quotas, remarks::Rations, roster::Roster};
+use crate::{
+    index::Index,
+    quota::{Quotas, ReportTurns},
+    remarks::Rations,
+    roster::Roster,
+};
 
 const PULSE_INTERVAL: Duration = Duration::from_secs(1);
 /// Leaving the queue group never ends while NATS is away.
@@ -50,6 +55,7 @@ struct Gateway {
     index: Index,
     roster: Roster,
     quotas: Quotas,
+    report_turns: ReportTurns,
     rations: Rations,
     reports_epoch: watch::Sender<String>,
 }
@@ -64,6 +70,7 @@ pub async fn run(store: Store, options: Options, health: Health, stop: Cancellat
         index: Index::default(),
         roster: Roster::default(),
         quotas: Quotas::default(),
+        report_turns: ReportTurns::default(),
         rations: Rations::default(),
         reports_epoch,
     });

@@ -74,7 +74,7 @@ impl Worker<'_> {
         let brakes = self.gateway.index.brakes(self.cluster);
         Ok(self.gateway.index.with(self.cluster, |index| HeartbeatReply {
             brakes,
-            tasks: task::tasks_digest(index.tasks.values()),
+            tasks: task::tasks_digest(index.tasks.values().map(Box::as_ref)),
             reports_epoch: self.gateway.reports_epoch.borrow().clone(),
             runs_waiting: index.runs.values().any(|run| run.phase == Phase::Pending),
         }))
@@ -82,12 +82,15 @@ impl Worker<'_> {
 
     pub async fn tasks(&self, _: FetchTasks) -> Result<Vec<Task>, Refusal> {
         let open = |task: &&Task| task.action != Action::Done;
-        Ok(self.gateway.index.with(self.cluster, |index| index.tasks.values().filter(open).cloned().collect()))
+        Ok(self
+            .gateway
+            .index
+            .with(self.cluster, |index| index.tasks.values().map(Box::as_ref).filter(open).cloned().collect()))
     }
 
     /// Whether the cluster's task for `service` passes `test`. The index may lag, so a "no" is checked at the source.
     async fn has_task(&self, service: &str, test: impl Fn(&Task) -> bool) -> Result<bool, Refusal> {
-        if self.gateway.index.with(self.cluster, |index| index.tasks.get(service).is_some_and(&test)) {
+        if self.gateway.index.with(self.cluster, |index| index.tasks.get(service).is_some_and(|task| test(task))) {
             return Ok(true);
         }
         let stored = self.gateway.store.task(self.cluster, &cut(service, 256)).await.map_err(trouble)?;
@@ -103,6 +106,7 @@ impl Worker<'_> {
     }
 
     pub async fn reports(&self, call: SendReports) -> Result<(), Refusal> {
+        let _turn = self.gateway.report_turns.take(call.reports.len()).await?;
         try_join_all(call.reports.into_iter().map(|report| self.report(report))).await.map(drop)
     }
 
