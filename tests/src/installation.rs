@@ -109,6 +109,11 @@ impl Installation {
     /// [`Installation::replace`], with several variables.
     pub fn replace_with(&mut self, service: &str, variables: &[(&str, impl AsRef<std::ffi::OsStr>)]) {
         self.processes.retain(|name, _| !name.starts_with(service));
+        self.add_with(service, variables);
+    }
+
+    /// [`Installation::add`], with these variables.
+    pub fn add_with(&mut self, service: &str, variables: &[(&str, impl AsRef<std::ffi::OsStr>)]) {
         let special = variables.iter().fold(self.server.clone(), |server, (name, value)| server.env(name, value));
         let usual = std::mem::replace(&mut self.server, special);
         self.add(service);

@@ -14,6 +14,7 @@ mod pursuit;
 mod reports;
 pub mod runs;
 mod services;
+pub mod simulated;
 mod tasks;
 #[cfg(test)]
 mod tests;
