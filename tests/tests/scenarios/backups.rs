@@ -97,6 +97,7 @@ fn a_restore_redeploys_nothing_and_holds_what_the_backup_does_not_know() {
     // The stack has no gate of its own.
     tender.tender("run stack/busy");
     busy.approve(&tender);
+    hold.release();
     busy.becomes(&tender, "successful");
     audit::assert_unbroken(&tender);
     tender.tender("audit verify");
