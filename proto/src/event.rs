@@ -118,10 +118,10 @@ pub struct CloudEventData {
 }
 
 impl CloudEvent {
-    /// The record that carried it, and its number there.
+    /// The record that carried it, and its number there. After a restore the id has `@` and the epoch between them.
     pub fn origin(&self) -> Option<(&str, u64)> {
         let (record, number) = self.id.rsplit_once('#')?;
-        Some((record, number.parse().ok()?))
+        Some((record.split('@').next()?, number.parse().ok()?))
     }
 
     pub fn new(event: &Event, id: String, sequence: u64, previous: String) -> Self {

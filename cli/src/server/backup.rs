@@ -39,6 +39,12 @@ pub async fn backup(BackupArgs { file, timeout }: BackupArgs, settings: Settings
         if file == Path::new("-") {
             return Ok(store.back_up(BufWriter::new(std::io::stdout())).await?);
         }
+        if let Ok(earlier) = file.metadata() {
+            anyhow::ensure!(earlier.is_file(), "it is not a plain file; name another, or - for standard output");
+            if earlier.len() > 0 {
+                store.check_replaceable(BufReader::new(File::open(&file)?)).context("it would replace this file")?;
+            }
+        }
         let folder = std::path::absolute(&file)?.with_file_name("");
         let draft = NamedTempFile::new_in(&folder)?;
         let summary = store.back_up(BufWriter::new(draft.as_file())).await?;
@@ -57,6 +63,10 @@ pub async fn backup(BackupArgs { file, timeout }: BackupArgs, settings: Settings
 
 pub async fn restore(file: &Path, settings: Settings) -> Result<()> {
     let keys = Keyring::read(required(&settings.keys_file, "keys_file").context(SETTINGS)?)?;
+    anyhow::ensure!(
+        file != Path::new("-"),
+        "a backup is read twice, so it cannot come from standard input; save it first"
+    );
     let content = File::open(file).with_context(|| format!("cannot read {}", file.display()))?;
     let bus = tokio::time::timeout(TIME_TO_CONNECT, services::connect(&settings, "restore")).await;
     let restored = tender_store::backup::restore(bus.ok().context(NO_NATS)??, keys, ACTOR, BufReader::new(content));

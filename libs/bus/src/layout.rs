@@ -115,10 +115,13 @@ impl Bus {
                 .delete_stream(stream.name())
                 .await
                 .map_err(unavailable("delete the stream", stream.name()))?;
-            let first_sequence = matches!(stream, Stream::Resources | Stream::State).then_some(first_sequence);
-            let created =
-                self.jetstream.get_or_create_stream(Config { first_sequence, ..stream.config(self.replicas) });
-            created.await.map_err(unavailable("create the stream", stream.name()))?;
+            self.create(stream).await?;
+            if matches!(stream, Stream::Resources | Stream::State) {
+                // Not the stream's setting `first_seq`, with which NATS 2.10 empties it again at each start.
+                let made = self.jetstream.get_stream_no_info(stream.name()).await;
+                let made = made.map_err(unavailable("open", stream.name()))?;
+                made.purge().sequence(first_sequence).await.map_err(unavailable("advance", stream.name()))?;
+            }
         }
         Ok(())
     }

@@ -20,6 +20,11 @@ pub enum Error {
     Unauthentic,
     #[error("this NATS holds an installation with resources; restore into an empty one")]
     Occupied,
+    #[error(
+        "it is the backup of another installation, or of this one before NATS lost its data; restore it, or name \
+        another file"
+    )]
+    Precious,
     #[error("{0} still runs; stop every service of the control plane first")]
     InUse(String),
 }

@@ -189,13 +189,15 @@ impl<'a> Chain<'a> {
         let name = record_name(&entry.subject);
         self.notice_setback(name, record.event_count).await?;
         let first = (record.event_count + 1).saturating_sub(record.outbox.len() as u64);
+        // A restore sets the records' counts back, and readers drop an id that they have seen.
+        let epoch = self.store.restored.map(|_| format!("@{}", self.store.epoch)).unwrap_or_default();
         for (number, event) in (first..).zip(&record.outbox) {
             while number > self.counts.get(name).copied().unwrap_or(0) {
                 let mut progress = self.progress;
                 if number == record.event_count {
                     *progress.of(stream) = entry.sequence;
                 }
-                match self.append(event, format!("{name}#{number}"), progress).await {
+                match self.append(event, format!("{name}{epoch}#{number}"), progress).await {
                     Ok(()) => drop(self.counts.insert(name.into(), number)),
                     Err(error) if error.is_conflict() && self.catch_up().await? => {}
                     Err(error) => return Err(error),

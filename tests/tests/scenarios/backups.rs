@@ -57,7 +57,7 @@ fn a_restore_redeploys_nothing_and_holds_what_the_backup_does_not_know() {
     busy.becomes(&tender, "successful");
     tender.apply(&(site("ahead", "south") + &service("late")));
     [APP, "globalservice/late"].iter().for_each(|service| tender.wait(service, "ready"));
-    let deployed = namespace.versions();
+    let (deployed, lost) = (namespace.versions(), tender.events());
 
     // The services come up on the empty disk first, and the workers hear that they have no tasks.
     stop_control_plane(&mut tender);
@@ -69,6 +69,7 @@ fn a_restore_redeploys_nothing_and_holds_what_the_backup_does_not_know() {
     assert_has(&as_operator(&tender, "restore", "saved").fails(1), &["stop every service"]);
     stop_control_plane(&mut tender);
     as_operator(&tender, "restore", "saved").run();
+    tender.restart_unawaited("nats");
     tender.restart_together(&CONTROL_PLANE);
 
     tender.row_becomes(APP, "level", Healthy);
@@ -100,6 +101,7 @@ fn a_restore_redeploys_nothing_and_holds_what_the_backup_does_not_know() {
     hold.release();
     busy.becomes(&tender, "successful");
     audit::assert_unbroken(&tender);
+    assert!(tender.events().iter().all(|event| lost.iter().all(|old| old.id != event.id || old.time == event.time)));
     tender.tender("audit verify");
     tender.assert_all_running();
 }

@@ -57,6 +57,7 @@ impl<R: Read> Reader<R> {
         let bytes = self.bytes(length.iter().fold(0, |sum, byte| sum << 8 | usize::from(*byte)))?;
         self.1.update(&length).update(&bytes);
         match crate::decode("the backup", &bytes)? {
+            Frame::End { .. } if self.bytes(1).is_ok() => Err(Error::Damaged),
             Frame::End { hash } if hash.parse::<blake3::Hash>().is_ok_and(|hash| hash == so_far) => Ok(None),
             Frame::End { .. } => Err(Error::Unauthentic),
             frame => Ok(Some(frame)),
@@ -90,6 +91,7 @@ mod tests {
             std::iter::from_fn(|| reader.next().transpose()).collect::<Result<Vec<_>, _>>()
         };
         assert_eq!(read(&file).unwrap(), [Frame::Message(message)]);
+        assert!(read(&[&file[..], b"\n"].concat()).is_err());
         for place in 0..file.len() {
             let mut changed = file.clone();
             changed[place] ^= 0x81;

@@ -3,7 +3,10 @@
 //! The records are read as they all stood at one moment. The chain is cut where it would get ahead of them, and blobs
 //! and logs come last, since each is stored before the record that names it.
 
-use std::{collections::BTreeMap, io::Write};
+use std::{
+    collections::BTreeMap,
+    io::{Read, Write},
+};
 
 use jiff::Timestamp;
 use serde::de::IgnoredAny;
@@ -11,9 +14,14 @@ use tender_bus::{Entry, Stream, Watch};
 use tender_proto::{
     backup::{Frame, Message, Summary},
     event::Record,
+    status::State,
+    subjects,
 };
 
-use super::{Error, file::Writer};
+use super::{
+    Error,
+    file::{Reader, Writer},
+};
 use crate::{Store, chain::record_subject, witness::SEALED_HEADERS};
 
 /// By subject.
@@ -48,6 +56,24 @@ impl Store {
         file.put(&Frame::Summary(summary.clone()))?;
         file.end()?;
         Ok(summary)
+    }
+
+    /// Refuses to let a file be replaced that is no backup, or may be the only copy of an installation.
+    pub fn check_replaceable(&self, file: impl Read) -> Result<(), Error> {
+        let mut reader = Reader::begin(file, &self.keys)?;
+        // A backup that is damaged is no loss.
+        while let Ok(Some(frame)) = reader.next() {
+            if let Frame::Message(Message { subject, payload, .. }) = frame
+                && subject == subjects::INSTALLATION
+            {
+                let is_restored = self.restored.is_some();
+                return match self.unseal::<Record<State>>(&subject, &payload).map(|record| record.value) {
+                    Ok(State::Installation(saved)) if saved.epoch != self.epoch && !is_restored => Err(Error::Precious),
+                    _ => Ok(()),
+                };
+            }
+        }
+        Ok(())
     }
 
     /// Resources change seldom, so the state bucket is read up to its end while they stand still.

@@ -70,7 +70,7 @@ async fn restore_into(target: &Lab, keys: Keyring, file: &[u8]) -> Result<(), Er
 
 #[tokio::test]
 async fn a_backup_under_writes_is_one_moment_and_its_chain_goes_on_whole() {
-    let Some((source, target, keys)) = two_labs().await else { return };
+    let Some((source, mut target, keys)) = two_labs().await else { return };
     let (keys, mut busy) = (|| Keyring::parse(&keys).unwrap(), start_relay(&source.store));
     busy.spawn(keep_writing(source.store.clone()));
     within(async { while count(&source.store).await < 30 {} }).await;
@@ -78,7 +78,15 @@ async fn a_backup_under_writes_is_one_moment_and_its_chain_goes_on_whole() {
     busy.shutdown().await;
 
     restore_into(&target, keys(), &file).await.unwrap();
-    let store = Store::open(target.store.bus().clone(), keys()).await.unwrap();
+    target.nats.restart();
+    let store = within(async {
+        loop {
+            if let Ok(store) = Store::open(target.store.bus().clone(), keys()).await {
+                break store;
+            }
+        }
+    })
+    .await;
     assert!(store.epoch() > source.store.epoch() && store.restored().is_some());
     let (first, second) = (generation(&store, "first").await, count(&store).await);
     assert!(
@@ -100,6 +108,9 @@ async fn a_backup_under_writes_is_one_moment_and_its_chain_goes_on_whole() {
 async fn a_restore_refuses_what_would_lose_data_and_can_follow_one_that_was_cut_short() {
     let Some((source, target, keys)) = two_labs().await else { return };
     let (keys, file) = (|| Keyring::parse(&keys).unwrap(), backup_of(&source.store).await);
+    source.store.check_replaceable(&file[..]).unwrap();
+    assert!(matches!(target.store.check_replaceable(&file[..]), Err(Error::Precious)));
+    assert!(matches!(source.store.check_replaceable(&b"a file of keys, say"[..]), Err(Error::Foreign)));
     assert!(matches!(restore_into(&source, keys(), &file).await, Err(Error::Occupied)));
     assert!(matches!(restore_into(&target, new_keys(), &file).await, Err(Error::Unauthentic)));
     assert!(matches!(restore_into(&target, keys(), &file[..file.len() - 1]).await, Err(Error::Damaged)));

@@ -180,3 +180,11 @@ fn service<'a>(services: &'a mut BTreeMap<String, Service>, name: &str) -> &'a m
 fn after(time: Timestamp, delay: Duration) -> Timestamp {
     time.checked_add(delay).unwrap_or(Timestamp::MAX)
 }
+
+/// For this long after a restore, whatever is made may only be made again.
+const RECOVERY: Duration = Duration::from_secs(7 * 24 * 3600);
+
+/// Whether something that began at `time` may have had a past that the backup lacks.
+fn may_be_lost_work(time: Timestamp, restored: Timestamp) -> bool {
+    time < after(restored, RECOVERY)
+}

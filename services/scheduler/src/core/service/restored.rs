@@ -12,6 +12,7 @@ use super::{
     placement::{Verdict, because},
     rolling::{Proposal, Restored},
 };
+use crate::core::may_be_lost_work;
 
 const UNHEARD: &str = "the installation was restored, and the cluster has not said yet what it has";
 const AHEAD: &str = "the cluster may be ahead of the backup that was restored; `tender approve` lets Tender change it";
@@ -35,11 +36,14 @@ impl Look<'_, '_> {
                 Some(false) => task.clone(),
                 None => return self.withhold(change?.task, UNHEARD),
             },
-            // A rollout that was under way may have reached the cluster since, and gone on to later revisions.
+            None if stored.is_some_and(|task| task.revision.epoch >= self.context.settings.epoch) => return None,
+            // The cluster may have got the service after the backup, and at a later revision.
             None => {
                 let task = change.as_ref().map(|write| &write.task).filter(|task| task.action == Action::Apply)?;
-                let rollout = claimant_of(&task.owner)?.rolling.record()?.current()?;
-                (rollout.is_open() && rollout.started < restored).then(|| task.clone())?
+                let is_from_backup = self.context.catalog.live(&task.owner)?.resource.created < restored;
+                let rollout = claimant_of(&task.owner)?.rolling.record().and_then(|record| record.current());
+                let mut times = rollout.map(|it| it.started).into_iter().chain([self.cluster.resource.created]);
+                (is_from_backup && times.all(|time| may_be_lost_work(time, restored))).then(|| task.clone())?
             }
         };
         let write = change.or_else(|| self.say_again(doubted))?;

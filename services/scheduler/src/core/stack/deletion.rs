@@ -54,6 +54,9 @@ impl Turn<'_> {
                 (self.waiting, self.errors) = reasons;
                 self.waiting.extend((!fetching).then(|| format!("the inputs to destroy what it made; {DETACH}")));
             }
+            Ending::Nothing if !detach && self.may_have_done_more() => self.waiting.push(format!(
+                "a person, since it may have made things that the restored backup lacks; `tender apply` keeps it, {DETACH}"
+            )),
             Ending::Nothing => return self.close("there is nothing to destroy"),
         }
         false

@@ -119,6 +119,7 @@ impl Stack {
             resource,
             spec,
             state: self.state.clone(),
+            restored: context.settings.restored,
             predecessor: self.predecessor(&resource.uid).filter(|_| spec.manages_state()).cloned(),
             trace: self.cause.clone().unwrap_or_else(|| resource.trace.clone()),
             queue: Queue::new(self.runs.get(&resource.uid).into_iter().flat_map(BTreeMap::values), context.now),
@@ -148,7 +149,7 @@ impl Stack {
             turn.keep_up(current);
         }
         let next_cron = schedule.and_then(|schedule| schedule.keep(current, &mut turn, context));
-        turn.hold_doubtful_runs(context.settings.restored);
+        turn.hold_doubtful_runs();
         turn.queue.advance();
 
         turn.errors.splice(..0, turn.refusals);

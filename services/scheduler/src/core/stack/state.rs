@@ -1,6 +1,5 @@
 //! Whether the state that a run would see is the one that knows what the stack has made.
 
-use jiff::Timestamp;
 use tender_proto::{
     resource::MOVING_IN,
     run::{Run, Trigger},
@@ -8,6 +7,7 @@ use tender_proto::{
 };
 
 use super::{queue, steps, turn::Turn};
+use crate::core::may_be_lost_work;
 
 const INHERITED: &str = "this run needs approval: it began with the state of an earlier stack of this name, and its \
     plan may destroy what that stack left";
@@ -88,14 +88,16 @@ impl Turn<'_> {
         (concerned && self.applied_elsewhere().is_none()).then_some(ABANDONED)
     }
 
-    /// Until a run has applied since the restore, or found nothing to do, the stack may have done more than it knows.
-    fn doubt_after(&self, restored: Option<Timestamp>) -> Option<&'static str> {
-        let restored = restored.filter(|restored| self.resource.created < *restored)?;
-        self.queue.newest(queue::has_applied).is_none_or(|run| run.created < restored).then_some(RESTORED)
+    /// So it may have, until a run has applied since the restore, or found nothing to do.
+    pub fn may_have_done_more(&self) -> bool {
+        self.restored.is_some_and(|restored| {
+            may_be_lost_work(self.resource.created, restored)
+                && self.queue.newest(queue::has_applied).is_none_or(|run| run.created < restored)
+        })
     }
 
-    pub fn hold_doubtful_runs(&mut self, restored: Option<Timestamp>) {
-        let doubt = |manages_state| self.doubt(manages_state).or(self.doubt_after(restored));
+    pub fn hold_doubtful_runs(&mut self) {
+        let doubt = |manages_state| self.doubt(manages_state).or(self.may_have_done_more().then_some(RESTORED));
         let doubted = |run: &Run| Some((run.number, doubt(run.prepared.as_ref()?.manages_state)?));
         for (number, warning) in self.queue.main().filter_map(doubted).collect::<Vec<_>>() {
             self.queue.change(number, |run, journal| run.hold(warning, journal));

@@ -26,6 +26,7 @@ pub struct Turn<'a> {
     pub resource: &'a Resource,
     pub spec: &'a StackSpec,
     pub state: StateFacts,
+    pub restored: Option<jiff::Timestamp>,
     /// The last run that applied, of the earlier stack whose state this one has found.
     pub predecessor: Option<Run>,
     pub trace: Trace,

@@ -239,3 +239,19 @@ fn after_a_restore_runs_need_approval_until_one_has_applied() {
     request_run(&mut world, &stack, Trigger::Manual);
     assert_eq!(gates(&newest(&world, &stack)), [false; 3]);
 }
+
+#[test]
+fn a_stack_that_is_made_soon_after_a_restore_is_gated_and_not_forgotten_by_a_delete() {
+    for (days, doubted) in [(6, true), (8, false)] {
+        let mut world = World::fleet();
+        world.restored = Some(world.now);
+        world.restart();
+        world.pass(days * 24 * 3600);
+        let stack = apply_stack(&mut world, of_type("TERRAFORM", managed()));
+        assert_eq!(gates(&newest(&world, &stack)), [false, false, doubted]);
+        delete(&mut world, &stack, false);
+        assert_eq!(world.exists(&stack), doubted);
+        delete(&mut world, &stack, true);
+        assert!(!world.exists(&stack));
+    }
+}

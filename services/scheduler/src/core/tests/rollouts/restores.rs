@@ -120,3 +120,16 @@ fn a_suspended_cluster_that_is_ahead_is_not_taken_back() {
     fleet.settle();
     assert_eq!((fleet.world.effects.tasks.len(), held(&fleet).as_str()), (0, "a"));
 }
+
+#[test]
+fn a_cluster_that_comes_back_in_the_week_after_is_held_and_a_later_one_is_not() {
+    let mut fleet = restored(Fleet::of("a"), |_| {});
+    fleet.clusters("b", "prod", json!({}));
+    assert_eq!((fleet.commits().as_str(), held(&fleet).as_str()), ("1 -", "b"));
+    fleet.world.now += std::time::Duration::from_secs(8 * 24 * 3600);
+    fleet.clusters("c", "prod", json!({}));
+    fleet.restart();
+    assert_eq!((fleet.commits().as_str(), held(&fleet).as_str()), ("1 - 1", "b"));
+    fleet.approve();
+    assert_eq!(fleet.commits(), "1 1 1");
+}
