@@ -106,6 +106,10 @@ pub struct Settings {
     pub deletion_guard_percent: Option<u32>,
     #[serde(with = "humantime_serde")]
     pub deletion_guard_window: Option<Duration>,
+    pub retention: Option<bool>,
+    pub keep_runs: Option<usize>,
+    #[serde(with = "humantime_serde")]
+    pub blob_grace: Option<Duration>,
 
     pub cache_dir: Option<PathBuf>,
     pub concurrency: Option<usize>,

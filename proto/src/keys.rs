@@ -14,4 +14,7 @@ pub struct Holder {
     pub known: BTreeSet<String>,
     /// No write of its own under any other key is still under way.
     pub seals_with: String,
+    /// How long it counts on a blob that nothing names. Absent for a version that counts on it for ever.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub blob_grace: Option<Duration>,
 }

@@ -34,7 +34,8 @@ pub enum State {
     Controls(Box<Controls>),
     GlobalStack(Box<GlobalStackStatus>),
     Subscription(Box<SubscriptionStatus>),
-    /// When this record last carried an event that goes with no change, such as a refusal.
+    /// When this record last carried an event that goes with no change, such as a refusal. It is also all that
+    /// is left of a run that has expired.
     Remarks(Timestamp),
     Membership(Box<Membership>),
     Token(Box<Credential>),

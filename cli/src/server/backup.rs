@@ -32,7 +32,10 @@ pub async fn backup(BackupArgs { file, timeout }: BackupArgs, settings: Settings
     required(&settings.keys_file, "keys_file").context(SETTINGS)?;
     let opened = tokio::time::timeout(TIME_TO_CONNECT, services::open_store(&settings, "backup")).await;
     let (store, stop) = (opened.ok().context(NO_NATS)??, stop_on_signal()?);
+    // Blobs are copied last, so no sweep may take one that the records still named.
+    store.set_blob_grace(store.blob_grace().max(timeout));
     let write = async {
+        store.check_in().await?;
         // A NATS that has lost its data answers like any other, and must not cost the last good backup.
         let stored = store.bus().last_sequence(tender_bus::Stream::Resources).await?;
         anyhow::ensure!(stored > 0, "NATS holds no resources; if it has lost them, use `tender restore`");

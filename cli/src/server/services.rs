@@ -20,6 +20,7 @@ use crate::{
 };
 
 const SHORTEST_TOKEN: usize = 16;
+const SHORTEST_SAFE_GRACE: Duration = Duration::from_hours(1);
 
 pub async fn connect(settings: &Settings, name: &str) -> Result<Bus> {
     let credentials = read(required(&settings.nats_credentials, "nats_credentials")?)?;
@@ -28,19 +29,31 @@ pub async fn connect(settings: &Settings, name: &str) -> Result<Bus> {
     Ok(bus.with_replicas(settings.nats_replicas.unwrap_or(1)))
 }
 
+fn blob_grace(settings: &Settings) -> Result<Duration> {
+    let grace = settings.blob_grace.unwrap_or(tender_store::DEFAULT_BLOB_GRACE);
+    ensure!(grace.as_secs() >= 1, "the setting blob_grace must be at least 1s; `retention = false` keeps all blobs");
+    if grace < SHORTEST_SAFE_GRACE {
+        tracing::warn!(
+            "blob_grace is under 1h, so a slow plan or a busy service may lose a blob; use that only in tests"
+        );
+    }
+    Ok(grace)
+}
+
 /// Waits for NATS and JetStream, so that services can be started in any order.
 pub async fn open_store(settings: &Settings, name: &str) -> Result<Store> {
     required(&settings.nats_credentials, "nats_credentials")?;
     let keys_file = required(&settings.keys_file, "keys_file")?;
     let keyring = || Keyring::read(keys_file);
     keyring()?;
+    let grace = blob_grace(settings)?;
     let bus = connect(settings, name).await?;
     let holder =
         format!("{name} on {}, process {}", rustix::system::uname().nodename().to_string_lossy(), std::process::id());
     loop {
         match Store::open_as(bus.clone(), keyring()?, &holder).await {
             Err(error) if error.is_transient() => tracing::warn!("waiting for JetStream: {}", explain(&error)),
-            opened => return Ok(opened?),
+            opened => return Ok(opened.inspect(|store| store.set_blob_grace(grace))?),
         }
         tokio::time::sleep(Duration::from_secs(1)).await;
     }
@@ -159,8 +172,11 @@ fn scheduler_options(settings: &Settings) -> Result<tender_scheduler::Options> {
             percent: settings.deletion_guard_percent.unwrap_or(defaults.guard.percent),
             window: settings.deletion_guard_window.unwrap_or(defaults.guard.window),
         },
+        retention: settings.retention.unwrap_or(defaults.retention),
+        keep_runs: settings.keep_runs.unwrap_or(defaults.keep_runs),
     };
     ensure!(options.offline_after.as_secs() >= 1, "the setting offline_after must be at least 1s");
+    ensure!(options.keep_runs >= 1, "the setting keep_runs must be at least 1; `retention = false` keeps all");
     ensure!(options.guard.percent <= 100, "the setting deletion_guard_percent must be from 0 to 100");
     ensure!((1..=3600).contains(&options.lease_timeout.as_secs()), "the setting lease_timeout must be from 1s to 1h");
     ensure!(options.runner_timeout.as_secs() >= 10, "the setting runner_timeout must be at least 10s");

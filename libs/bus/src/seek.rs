@@ -3,7 +3,7 @@
 use async_nats::jetstream::{message::StreamMessage, stream::RawMessageErrorKind};
 use jiff::Timestamp;
 
-use crate::{Bus, Entry, Error, Stream, unavailable};
+use crate::{Bus, Entry, Error, Stream, streams::stored_at, unavailable};
 
 impl Bus {
     /// The first message whose sequence is at least `sequence`.
@@ -36,7 +36,7 @@ impl Bus {
 }
 
 impl From<StreamMessage> for Entry {
-    fn from(StreamMessage { subject, sequence, payload, headers, .. }: StreamMessage) -> Self {
-        Self { subject: subject.into_string(), sequence, payload, headers: Some(headers) }
+    fn from(StreamMessage { subject, sequence, payload, headers, time, .. }: StreamMessage) -> Self {
+        Self { subject: subject.into_string(), sequence, payload, time: stored_at(time), headers: Some(headers) }
     }
 }

@@ -26,6 +26,8 @@ pub struct Entry {
     pub subject: String,
     pub sequence: u64,
     pub payload: Bytes,
+    /// When NATS stored it, by its own clock.
+    pub time: jiff::Timestamp,
     pub(crate) headers: Option<HeaderMap>,
 }
 
@@ -37,6 +39,11 @@ impl Entry {
     pub fn header(&self, name: &'static str) -> Option<&str> {
         Some(self.headers.as_ref()?.get(name)?.as_str())
     }
+}
+
+/// A time that is out of range makes the message young.
+pub(crate) fn stored_at(time: impl Into<SystemTime>) -> jiff::Timestamp {
+    time.into().try_into().unwrap_or(jiff::Timestamp::MAX)
 }
 
 /// What must hold for a write to be stored.
@@ -133,6 +140,12 @@ impl Bus {
         let state = self.info(stream).await?.state;
         let age = SystemTime::from(state.first_timestamp).elapsed().ok().filter(|_| state.messages > 0);
         Ok((state.messages, age.unwrap_or_default()))
+    }
+
+    /// How many messages the stream holds, and how many bytes.
+    pub async fn size(&self, stream: Stream) -> Result<(u64, u64), Error> {
+        let state = self.info(stream).await?.state;
+        Ok((state.messages, state.bytes))
     }
 
     /// Differs once the stream has been lost and made again.

@@ -6,7 +6,7 @@ use async_nats::jetstream::consumer::{AckPolicy, DeliverPolicy, PullConsumer, pu
 use futures::{FutureExt, StreamExt};
 use tokio::{sync::mpsc, task::JoinHandle};
 
-use crate::{Bus, Entry, Error, Stream, connection::backoff, explain, unavailable};
+use crate::{Bus, Entry, Error, Stream, connection::backoff, explain, streams::stored_at, unavailable};
 
 const PULL_MESSAGES: usize = 1024;
 /// Above the largest message, and far below what makes NATS cut off a slow reader.
@@ -29,8 +29,17 @@ impl Bus {
     /// Gives every message on `filter` after sequence `after`, then new ones. It reports being caught up even on an
     /// empty stream, and retries for ever. A stream in memory may be given again from its start.
     pub fn watch(&self, stream: Stream, filter: &str, after: u64) -> Watch {
+        self.start_watch(stream, filter, after, false)
+    }
+
+    /// [`Bus::watch`], with every payload left empty.
+    pub fn watch_headers(&self, stream: Stream, filter: &str, after: u64) -> Watch {
+        self.start_watch(stream, filter, after, true)
+    }
+
+    fn start_watch(&self, stream: Stream, filter: &str, after: u64, headers_only: bool) -> Watch {
         let (sender, batches) = mpsc::channel(2);
-        let reader = Reader { bus: self.clone(), stream, filter: filter.into(), position: after, sender };
+        let reader = Reader { bus: self.clone(), stream, filter: filter.into(), headers_only, position: after, sender };
         Watch { batches, task: tokio::spawn(reader.run()) }
     }
 }
@@ -56,6 +65,7 @@ struct Reader {
     bus: Bus,
     stream: Stream,
     filter: String,
+    headers_only: bool,
     /// The sequence of the last message handed on.
     position: u64,
     sender: mpsc::Sender<Batch>,
@@ -84,6 +94,7 @@ impl Reader {
             filter_subject: if self.filter == self.stream.subjects() { String::new() } else { self.filter.clone() },
             deliver_policy: DeliverPolicy::ByStartSequence { start_sequence: self.position + 1 },
             ack_policy: AckPolicy::None,
+            headers_only: self.headers_only,
             inactive_threshold: Duration::from_secs(30),
             num_replicas: 1,
             memory_storage: true,
@@ -147,10 +158,10 @@ impl Reader {
             if info.consumer_sequence != *delivered + 1 {
                 return Err(unavailable("watch", &self.filter)("a message was lost on the way"));
             }
-            let sequence = info.stream_sequence;
+            let (sequence, time) = (info.stream_sequence, stored_at(info.published));
             (*delivered, *caught_up) = (info.consumer_sequence, info.pending == 0);
             let async_nats::Message { subject, payload, headers, .. } = message.message;
-            entries.push(Entry { subject: subject.into_string(), sequence, payload, headers });
+            entries.push(Entry { subject: subject.into_string(), sequence, payload, time, headers });
         }
     }
 

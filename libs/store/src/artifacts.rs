@@ -10,14 +10,14 @@ use tender_proto::{
 use crate::{Error, Store};
 
 impl Store {
-    fn piece_id(&self, stack: &ResourceKey, hash: &Digest) -> BlobId {
+    pub(crate) fn piece_id(&self, stack: &ResourceKey, hash: &Digest) -> BlobId {
         BlobId(self.keys.hash("piece", format!("{}\n{hash}", stack.path()).as_bytes()))
     }
 
     /// The name comes from the content, so a runner cannot store anything under another piece's.
     pub async fn put_piece(&self, stack: &ResourceKey, zstd: Bytes) -> Result<(), Error> {
         let hash = Artifact::hash(&zstd::bulk::decompress(&zstd, CHUNK_BYTES).map_err(Error::Compress)?);
-        self.put_chunk(&self.piece_id(stack, &hash), 0, &Chunk { count: 1, zstd }).await
+        self.put_chunk(&self.piece_id(stack, &hash), 0, &Chunk { count: 1, zstd }).await.map(drop)
     }
 
     pub async fn compressed_piece(&self, stack: &ResourceKey, hash: &Digest) -> Result<Bytes, Error> {

@@ -1,5 +1,6 @@
-//! Blobs: named by keyed hash, compressed, sealed, and written once.
+//! Blobs: named by keyed hash, compressed, sealed, and never changed.
 
+use jiff::Timestamp;
 use serde::{Serialize, de::DeserializeOwned};
 use tender_bus::{Expect, Stream};
 use tender_proto::{
@@ -22,6 +23,7 @@ impl Store {
         BlobId::of(&self.blob_key(), content)
     }
 
+    /// A record must name the blob soon, or it is swept.
     pub async fn put_blob(&self, content: &[u8]) -> Result<BlobId, Error> {
         if content.len() > MAX_BLOB_BYTES {
             return Err(Error::TooLarge { size: content.len(), limit: MAX_BLOB_BYTES });
@@ -29,14 +31,16 @@ impl Store {
         let id = self.blob_id(content);
         let pieces: Vec<_> = if content.is_empty() { vec![content] } else { content.chunks(CHUNK_BYTES).collect() };
         let count = pieces.len() as u32;
-        if count > 1 && self.has_blob(&id).await? {
+        if count > 1 && self.renew_blob(&id).await? {
             return Ok(id);
         }
-        // The first chunk goes last, so a blob that has it is whole.
+        let mut oldest = Timestamp::now();
+        // The first chunk goes last, since earlier versions take a blob that has it for whole.
         for (index, piece) in (0..count).zip(pieces).rev() {
             let chunk = Chunk { count, zstd: zstd::bulk::compress(piece, 3).map_err(Error::Compress)?.into() };
-            self.put_chunk(&id, index, &chunk).await?;
+            oldest = oldest.min(self.put_chunk(&id, index, &chunk).await?);
         }
+        self.seat.ages.remember(&id, oldest);
         Ok(id)
     }
 
@@ -44,11 +48,17 @@ impl Store {
         Ok(self.bus.has(Stream::Blobs, &subjects::blob_chunk(id, 0)).await?)
     }
 
-    pub(crate) async fn put_chunk(&self, id: &BlobId, index: u32, chunk: &Chunk) -> Result<(), Error> {
-        let subject = subjects::blob_chunk(id, index);
-        match self.keep(Stream::Blobs, &subject, &encode(&subject, chunk)?, Expect::Subject(0), None, &[]).await {
-            Err(error) if error.is_conflict() => Ok(()),
-            stored => stored.map(drop),
+    /// Gives the earliest time at which it can have been stored. One that is there and old is stored again.
+    pub(crate) async fn put_chunk(&self, id: &BlobId, index: u32, chunk: &Chunk) -> Result<Timestamp, Error> {
+        let (subject, now) = (subjects::blob_chunk(id, index), Timestamp::now());
+        let plain = encode(&subject, chunk)?;
+        match self.keep(Stream::Blobs, &subject, &plain, Expect::Subject(0), None, &[]).await {
+            Err(error) if error.is_conflict() => {}
+            stored => return stored.map(|_| now),
+        }
+        match self.bus.last(Stream::Blobs, &subject).await? {
+            Some(entry) if self.is_young(entry.time) => Ok(entry.time),
+            _ => self.keep(Stream::Blobs, &subject, &plain, Expect::Nothing, None, &[]).await.map(|_| now),
         }
     }
 

@@ -5,7 +5,7 @@
 //! nothing once that word is about to lapse. So every process that can still write is on the list.
 
 use std::{
-    sync::atomic::{AtomicI64, Ordering},
+    sync::atomic::{AtomicI64, AtomicU64, Ordering},
     time::Duration,
 };
 
@@ -15,13 +15,15 @@ use tender_bus::{Expect, Stream, explain};
 use tender_proto::{event::Journal, ids, keys::Holder, status::State, subjects, trace::Trace};
 use tokio::sync::{Mutex, RwLock};
 
-use crate::{Error, Store, decode, encode};
+use crate::{DEFAULT_BLOB_GRACE, Error, Store, decode, encode, renewal::Ages};
 
 const LOOK_EVERY: Duration = Duration::from_millis(500);
 const RENEW_AFTER_SECONDS: u64 = 10;
 /// Short of `HOLDER_LIFETIME` by the time that a write may take.
 const TRUST_FOR_SECONDS: u64 = 20;
 const CHECK_IN_TIMEOUT: Duration = Duration::from_secs(10);
+/// Far above the time between two words of a process that is there.
+const SHORTEST_ABSENCE: Duration = Duration::from_mins(1);
 
 /// This process's place on the list.
 pub(crate) struct Seat {
@@ -32,17 +34,29 @@ pub(crate) struct Seat {
     said_at: AtomicI64,
     /// Each write holds it, from sealing until NATS has answered.
     writing: RwLock<()>,
+    blob_grace_millis: AtomicU64,
+    pub ages: Ages,
 }
 
 impl Seat {
     pub fn new(name: &str) -> Self {
-        let (said, said_at, writing) = Default::default();
-        Self { name: name.into(), subject: subjects::key_holder(&ids::unique()), said, said_at, writing }
+        let (said, said_at, writing, ages) = Default::default();
+        let (subject, blob_grace_millis) = (subjects::key_holder(&ids::unique()), millis(DEFAULT_BLOB_GRACE).into());
+        Self { name: name.into(), subject, said, said_at, writing, blob_grace_millis, ages }
+    }
+
+    #[cfg(test)]
+    pub fn oversleep(&self, time: Duration) {
+        self.said_at.fetch_sub(time.as_secs() as i64, Ordering::Relaxed);
     }
 
     fn age(&self) -> u64 {
         Timestamp::now().as_second().abs_diff(self.said_at.load(Ordering::Relaxed))
     }
+}
+
+fn millis(time: Duration) -> u64 {
+    time.as_millis().try_into().unwrap_or(u64::MAX)
 }
 
 impl Store {
@@ -56,18 +70,43 @@ impl Store {
         trace: Option<&Trace>,
         headers: &[(&'static str, &str)],
     ) -> Result<u64, Error> {
+        self.renew_seat().await?;
+        let _writing = self.seat.writing.read().await;
+        Ok(self.bus.store(stream, subject, self.keys.seal(subject, plain)?, expect, trace, headers).await?)
+    }
+
+    pub(crate) async fn renew_seat(&self) -> Result<(), Error> {
         if self.seat.age() >= TRUST_FOR_SECONDS {
             let late = |source| tender_bus::Error::Unavailable { action: "tell the current key".into(), source };
             tokio::time::timeout(CHECK_IN_TIMEOUT, self.check_in()).await.map_err(|error| late(error.into()))??;
         }
-        let _writing = self.seat.writing.read().await;
-        Ok(self.bus.store(stream, subject, self.keys.seal(subject, plain)?, expect, trace, headers).await?)
+        Ok(())
+    }
+
+    /// How long this process counts on a blob that nothing names. Sweeps hear of it with its next word.
+    pub fn set_blob_grace(&self, grace: Duration) {
+        self.seat.blob_grace_millis.store(millis(grace), Ordering::Relaxed);
+    }
+
+    pub fn blob_grace(&self) -> Duration {
+        Duration::from_millis(self.seat.blob_grace_millis.load(Ordering::Relaxed))
+    }
+
+    /// Fails, and for good, if blobs were swept during a long absence of this process. Otherwise it costs nothing.
+    pub async fn check_awake(&self) -> Result<(), Error> {
+        let said_at = self.seat.said_at.load(Ordering::Relaxed);
+        let was_away = said_at > 0 && self.seat.age() >= (self.blob_grace() / 2).max(SHORTEST_ABSENCE).as_secs();
+        if was_away && self.last_swept().await?.is_some_and(|swept| swept.as_second() >= said_at) {
+            return Err(Error::Overslept);
+        }
+        Ok(())
     }
 
     /// Says what this process holds, and then learns the current key. In the other order a whole rotation could pass
     /// between the two.
     pub async fn check_in(&self) -> Result<(), Error> {
         let mut said = self.seat.said.lock().await;
+        self.check_awake().await?;
         loop {
             let (holder, now) = (self.as_holder(), Timestamp::now().as_second());
             let is_due = said.as_ref() != Some(&holder) || self.seat.age() >= RENEW_AFTER_SECONDS;
@@ -89,7 +128,8 @@ impl Store {
     }
 
     fn as_holder(&self) -> Holder {
-        Holder { name: self.seat.name.clone(), known: self.keys.ids(), seals_with: self.keys.current() }
+        let (name, blob_grace) = (self.seat.name.clone(), Some(self.blob_grace()));
+        Holder { name, known: self.keys.ids(), seals_with: self.keys.current(), blob_grace }
     }
 
     /// Absent only while an installation is being made.
@@ -103,8 +143,8 @@ impl Store {
         Ok(Some(tender_seal::key_of(&entry.subject, &entry.payload)?))
     }
 
-    /// Takes up changes of the key file and of the current key. It ends only with [`Error::Replaced`], after which
-    /// nothing that the process has read holds.
+    /// Takes up changes of the key file and of the current key. It ends only with [`Error::Replaced`] or
+    /// [`Error::Overslept`], after which nothing that the process has read holds.
     pub async fn follow_keys(&self) -> Error {
         let mut record = self.bus.watch(Stream::State, subjects::INSTALLATION, 0);
         let (mut complaint, mut is_behind, mut reconnections) = (None, false, self.bus.reconnections());
@@ -116,8 +156,8 @@ impl Store {
             is_behind |= *self.seat.said.lock().await != Some(self.as_holder());
             if is_behind || self.seat.age() >= RENEW_AFTER_SECONDS {
                 let failure = self.check_in().await.err();
-                if let Some(Error::Replaced) = failure {
-                    return Error::Replaced;
+                if let Some(end @ (Error::Replaced | Error::Overslept)) = failure {
+                    return end;
                 }
                 is_behind = failure.is_some();
                 problem = problem.or(failure.filter(|error| !error.is_transient()).map(|error| explain(&error)));

@@ -12,10 +12,13 @@ mod holders;
 mod logs;
 mod memberships;
 mod parcels;
+mod reading;
 mod records;
 mod remarks;
+mod renewal;
 mod reseal;
 mod runs;
+mod sweep;
 mod tasks;
 #[cfg(test)]
 mod tests;
@@ -32,6 +35,7 @@ pub use logs::LogReader;
 pub use records::{Stored, Table, Version};
 pub use reseal::{Resealed, Sealed, written_at};
 use serde::{Serialize, de::DeserializeOwned};
+pub use sweep::{DEFAULT_BLOB_GRACE, Pins, Sweep, Swept};
 use tender_bus::Bus;
 use tender_proto::{
     codec,
@@ -66,6 +70,10 @@ pub enum Error {
     Restoring,
     #[error("NATS now holds another installation, or a restored one; start this service again")]
     Replaced,
+    #[error("this process was away for so long that blobs which it counts on may have been swept; start it again")]
+    Overslept,
+    #[error("{holder} is from before retention, and counts on every blob; upgrade it")]
+    Outdated { holder: String },
     #[error("cannot compress or decompress a blob")]
     Compress(#[source] std::io::Error),
 }

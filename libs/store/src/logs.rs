@@ -130,6 +130,15 @@ impl Store {
         Ok(None)
     }
 
+    /// The newest piece first, so that what is left is always the log's beginning.
+    pub(crate) async fn remove_log(&self, cluster: &str, run: &RunId) -> Result<(), Error> {
+        let subject = subjects::log(cluster, run);
+        while let Some(entry) = self.bus.last(Stream::Logs, &subject).await? {
+            self.bus.remove(Stream::Logs, entry.sequence).await?;
+        }
+        Ok(())
+    }
+
     pub fn read_log(&self, cluster: &str, run: &RunId) -> LogReader {
         let subject = subjects::log(cluster, run);
         let watch = self.bus.watch(Stream::Logs, &subject, 0);

@@ -5,7 +5,7 @@ use tender_proto::plan::Parcel;
 
 use crate::{Error, Store, decode, encode};
 
-/// Half of NATS's limit on a message. A blob stays for good, so it is the last resort.
+/// Half of NATS's limit on a message. A blob costs disk syncs and stays for hours, so it is the last resort.
 const MAX_INLINE_BYTES: usize = 4 << 20;
 
 impl Store {

@@ -20,6 +20,11 @@ pub trait Table: Serialize + DeserializeOwned + Clone + PartialEq + Send + Sync 
     fn as_resource(&self) -> Option<&Resource> {
         None
     }
+
+    /// Whether the record is there only for its events, so that nobody need keep it in memory.
+    fn is_vacant(&self) -> bool {
+        false
+    }
 }
 
 impl Table for Resource {
@@ -32,6 +37,10 @@ impl Table for Resource {
 
 impl Table for State {
     const STREAM: Stream = Stream::State;
+
+    fn is_vacant(&self) -> bool {
+        matches!(self, State::Remarks(_))
+    }
 }
 
 pub struct Stored<T> {

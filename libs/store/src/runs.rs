@@ -1,5 +1,6 @@
 //! Changing one run, or one stack's managed state.
 
+use tender_bus::Stream;
 use tender_proto::{
     event::Journal,
     ids::{ResourceKey, RunId},
@@ -11,7 +12,7 @@ use tender_proto::{
     trace::Trace,
 };
 
-use crate::{Error, Store, Version};
+use crate::{Error, Store, Stored, Version};
 
 impl Store {
     pub async fn managed_state(&self, stack: &ResourceKey) -> Result<(ManagedState, Version), Error> {
@@ -42,6 +43,29 @@ impl Store {
                 stored => return stored.map(|_| result),
             }
         }
+    }
+
+    /// Removes the log of a run that has ended, and all of its record but the count of its events.
+    ///
+    /// The subject keeps that stub. It stops the number from being used again, and lets `verify` tell expiry from
+    /// tampering. And when a subject's last message is removed, NATS 2.10 brings an earlier one back after a crash,
+    /// which here could be a run that waits to be claimed.
+    pub async fn expire_run(&self, id: &RunId) -> Result<(), Error> {
+        let subject = subjects::run(id);
+        let Some(Stored { value: State::Run(run), mut version }) = self.get(&subject).await? else { return Ok(()) };
+        if !run.phase.is_final() {
+            return Ok(());
+        }
+        // The log goes first, since nothing else would lead to it.
+        if let Some(cluster) = run.cluster() {
+            self.remove_log(cluster, id).await?;
+        }
+        if self.is_relayed(Stream::State, version.sequence).await? {
+            version.outbox.clear();
+        }
+        let mut journal = Journal::new("scheduler", jiff::Timestamp::now(), run.trace.clone());
+        run.note(&mut journal, "expired", "");
+        self.put(&subject, &version, None, &State::Remarks(journal.now), &journal.events).await.map(drop)
     }
 
     /// Applies one transition by compare-and-set, as `actor` and within the run's own trace.

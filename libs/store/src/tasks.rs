@@ -15,6 +15,7 @@ impl Store {
     /// Replaces exactly the task that has sequence `previous`, and gives the new one's.
     pub async fn put_task(&self, task: &Task, previous: u64, trace: &Trace) -> Result<u64, Error> {
         let subject = subjects::service_task(&task.cluster, &task.service);
+        self.check_awake().await?;
         let payload = encode(&subject, task)?;
         Ok(self.bus.store(Stream::Tasks, &subject, payload, Expect::Subject(previous), Some(trace), &[]).await?)
     }

@@ -32,8 +32,12 @@ impl<T: Table> Mirror<T> {
         loop {
             let batch = watch.next().await;
             for entry in batch.entries {
-                let stored = Arc::new(self.store.open_record(&entry)?);
-                self.records.write().unwrap_or_else(PoisonError::into_inner).insert(entry.subject, stored);
+                let stored = Arc::new(self.store.open_record::<T>(&entry)?);
+                let mut records = self.records.write().unwrap_or_else(PoisonError::into_inner);
+                match stored.value.is_vacant() {
+                    true => records.remove(&entry.subject),
+                    false => records.insert(entry.subject, stored),
+                };
                 position = entry.sequence;
             }
             if batch.caught_up {

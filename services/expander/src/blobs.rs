@@ -9,6 +9,8 @@ use crate::problem::Result;
 pub trait Blobs: Send + Sync {
     fn put<'a>(&'a self, content: &'a [u8]) -> BoxFuture<'a, Result<BlobId>>;
     fn get<'a>(&'a self, id: &'a BlobId) -> BoxFuture<'a, Result<Vec<u8>>>;
+    /// Whether the blob is still there. An id from a cache may be handed on only after this, since blobs are swept.
+    fn renew<'a>(&'a self, id: &'a BlobId) -> BoxFuture<'a, Result<bool>>;
 }
 
 impl Blobs for Store {
@@ -18,5 +20,9 @@ impl Blobs for Store {
 
     fn get<'a>(&'a self, id: &'a BlobId) -> BoxFuture<'a, Result<Vec<u8>>> {
         Box::pin(async move { Ok(self.blob(id).await?) })
+    }
+
+    fn renew<'a>(&'a self, id: &'a BlobId) -> BoxFuture<'a, Result<bool>> {
+        Box::pin(async move { Ok(self.renew_blob(id).await?) })
     }
 }

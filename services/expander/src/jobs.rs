@@ -154,9 +154,10 @@ impl Reply<'_> {
     async fn send(&self, outcome: Outcome) {
         let subject = subjects::result(self.ticket.partition);
         let owner = &self.ticket.owner;
-        let sealed = match self.store.seal(&subject, &Answer { ticket: self.ticket.clone(), outcome }) {
+        let answer = Answer { ticket: self.ticket.clone(), outcome };
+        let sealed = match self.store.check_awake().await.and_then(|()| self.store.seal(&subject, &answer)) {
             Ok(sealed) => sealed,
-            Err(error) => return tracing::error!("cannot seal the answer for {owner}: {}", explain(&error)),
+            Err(error) => return tracing::error!("dropping the answer for {owner}: {}", explain(&error)),
         };
         for _ in 0..PUBLISH_ATTEMPTS {
             match self.store.bus().publish(&subject, sealed.clone(), self.trace.as_ref()).await {

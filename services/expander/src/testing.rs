@@ -43,6 +43,10 @@ impl Blobs for Memory {
     fn get<'a>(&'a self, id: &'a BlobId) -> BoxFuture<'a, Result<Vec<u8>>> {
         Box::pin(async { Ok(self.read(id)) })
     }
+
+    fn renew<'a>(&'a self, id: &'a BlobId) -> BoxFuture<'a, Result<bool>> {
+        Box::pin(async { Ok(self.blobs.lock().unwrap().contains_key(id)) })
+    }
 }
 
 pub struct Rig {

@@ -8,6 +8,7 @@ mod leases;
 mod members;
 mod origins;
 mod preview;
+mod retention;
 mod shell;
 mod subscriptions;
 mod writer;
@@ -39,6 +40,10 @@ pub struct Options {
     pub offline_after: Duration,
     /// Unless a RolloutPolicy says otherwise.
     pub guard: Guard,
+    /// Old runs expire, and blobs that nothing names are removed.
+    pub retention: bool,
+    /// How many of each stack's runs stay after they have ended.
+    pub keep_runs: usize,
 }
 
 impl Default for Options {
@@ -55,6 +60,8 @@ impl Default for Options {
             strict: false,
             offline_after: Duration::from_secs(60),
             guard: Guard::default(),
+            retention: true,
+            keep_runs: 200,
         }
     }
 }

@@ -19,7 +19,7 @@ use tender_proto::{
     status::{Presence, Pulse, State, SyncRequest},
     subjects,
 };
-use tender_store::{Error, ResourceWatch, Store, Stored, Version, written_at};
+use tender_store::{Error, ResourceWatch, Store, Stored, Table, Version, written_at};
 use tender_telemetry::{FanOut, metrics};
 use tokio::{sync::watch, task::JoinSet};
 use tokio_util::sync::CancellationToken;
@@ -31,6 +31,7 @@ use crate::{
     leases::{self, Positions},
     members::{self, View},
     origins::{self, Origins},
+    retention::{self, Pinning},
     writer::{Writer, Written},
 };
 
@@ -38,7 +39,7 @@ const DECISIONS_IN_FLIGHT: usize = 16;
 const LONGEST_SLEEP: Duration = Duration::from_secs(1);
 /// Inputs that are ready are taken together, up to this many, so that a burst costs one round of writes.
 const INPUTS_PER_ROUND: usize = 1024;
-/// The scheduler that holds this partition also runs the audit relay, and delivers to subscriptions.
+/// The scheduler that holds this partition also runs the audit relay, delivers to subscriptions, and sweeps.
 const RELAY_PARTITION: Partition = Partition(0);
 /// A question for another's partition is kept this long, in case the partition is changing hands.
 const HAND_OVER: Duration = Duration::from_secs(2);
@@ -75,12 +76,14 @@ pub async fn run(store: Store, options: Options, health: Health, stop: Cancellat
         gauges: Gauges::new(settings.options.offline_after),
         origins: Origins::default(),
         fan_out: FanOut::default(),
+        pinning: Pinning::default(),
     };
     // Membership has a task of its own, so that a long round of deciding is not taken for death.
     let (mut tasks, mut plans) = (JoinSet::new(), JoinSet::new());
     tasks.spawn(membership);
     tasks.spawn(crate::subscriptions::serve(store.clone(), relaying.clone()));
     tasks.spawn(gauges::measure_expansions(bus.clone(), relaying.clone()));
+    tasks.spawn(retention::serve(store.clone(), settings.options.clone(), relaying.clone()));
     tasks.spawn(relay(store.clone(), relaying));
     plans.spawn(crate::preview::serve(store.clone(), settings, stop.clone()));
     let result = tokio::select! {
@@ -190,6 +193,7 @@ struct Shell {
     gauges: Gauges,
     origins: Origins,
     fan_out: FanOut,
+    pinning: Pinning,
 }
 
 impl Shell {
@@ -210,6 +214,7 @@ impl Shell {
                 tokio::time::sleep(LONGEST_SLEEP).await;
             }
             self.decide().await;
+            self.pinning.renew_if_due(&self.store, &self.core).await;
             self.tell_readiness().await;
             self.gauges.measure_if_due(&self.core, self.core.holds(RELAY_PARTITION).is_some());
         }
@@ -290,6 +295,9 @@ impl Shell {
     }
 
     fn observe_record(&mut self, subject: String, Stored { value, version }: Stored<State>) {
+        if value.is_vacant() {
+            return drop(self.versions.remove(&subject));
+        }
         let sequence = version.sequence;
         let is_new = self.versions.insert(subject, version).is_none();
         match value {

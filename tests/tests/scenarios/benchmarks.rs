@@ -1,6 +1,7 @@
 //! The measurements of docs/performance.md, which `scripts/bench` runs. They check results, and only print times.
 
 mod limits;
+mod retention;
 
 use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
 use std::{env, fs, thread};

@@ -59,6 +59,7 @@ mod pods;
 mod poison;
 mod references;
 mod renderers;
+mod retention;
 mod roles;
 mod rollout_faults;
 mod rollouts;

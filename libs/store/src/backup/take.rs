@@ -53,6 +53,7 @@ impl Store {
         for stream in [Stream::Resources, Stream::State] {
             summary.last_sequence = summary.last_sequence.max(self.bus.last_sequence(stream).await?);
         }
+        self.check_awake().await?;
         file.put(&Frame::Summary(summary.clone()))?;
         file.end()?;
         Ok(summary)

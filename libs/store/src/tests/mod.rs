@@ -3,6 +3,7 @@
 mod backups;
 mod events;
 mod remarks;
+mod retention;
 mod rotation;
 mod storage;
 mod tampering;

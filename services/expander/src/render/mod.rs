@@ -97,6 +97,15 @@ impl Renders {
 
     /// Builds once for each key. Only those who were already waiting share a failure, since it may pass.
     async fn once(&self, key: (Digest, bool), build: impl Future<Output = Result<Rendered>>) -> Result<Rendered> {
+        let remembered = lock(&self.built).get(&key).cloned();
+        if let Some(old) = remembered
+            && let Some(Ok(rendered)) = old.get()
+        {
+            if self.context.blobs.renew(&rendered.bundle).await? {
+                return Ok(rendered.clone());
+            }
+            lock(&self.built).retain(|_, cell| !Arc::ptr_eq(cell, &old));
+        }
         let cell = {
             let mut built = lock(&self.built);
             if built.len() >= REMEMBERED_RENDERS {

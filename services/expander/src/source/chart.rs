@@ -128,7 +128,7 @@ impl<'a> Repository<'a> {
         let mut registry = self.registry(self.base, &format!("{}{chart}", self.base.path()))?;
         let look = known.packages.of((chart.into(), wanted.into()));
         let package = look.since(self.request.arrived, registry.find(wanted)).await?;
-        if let Some(snapshot) = known.layers.get(&package.sha256) {
+        if let Some(snapshot) = self.sources.renewed(known.layers.get(&package.sha256)).await? {
             return Ok(Snapshot { revision: package.version.clone(), ..snapshot });
         }
         let pulled = self.pull(&mut registry, &package).await;
@@ -140,7 +140,8 @@ impl<'a> Repository<'a> {
     async fn by_index(&self, known: &mut Known) -> Result<Snapshot> {
         let index = known.index.since(self.request.arrived, self.index()).await?;
         let release = index.choose(self.request.chart, self.request.version.trim())?;
-        if let Some(snapshot) = tender_telemetry::metrics::cached("source", known.snapshots.get(release)) {
+        let remembered = self.sources.renewed(known.snapshots.get(release)).await?;
+        if let Some(snapshot) = tender_telemetry::metrics::cached("source", remembered) {
             return Ok(snapshot);
         }
         let version = release.version.clone().unwrap_or_default();

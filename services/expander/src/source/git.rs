@@ -131,7 +131,8 @@ impl Git<'_> {
             None => mirror.others.of(reference.into()).since(arrived, self.find(reference)).await?.to_string(),
         };
         let key = (commit, selection.clone());
-        if let Some(snapshot) = tender_telemetry::metrics::cached("source", mirror.snapshots.get(&key)) {
+        let remembered = self.sources.renewed(mirror.snapshots.get(&key)).await?;
+        if let Some(snapshot) = tender_telemetry::metrics::cached("source", remembered) {
             return Ok(Ok(snapshot));
         }
         let built = self.build(&key.0, selection).await.map_err(|problem| problem.within(format!("at {reference}")))?;

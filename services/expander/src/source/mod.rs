@@ -83,6 +83,12 @@ impl Sources {
         })
     }
 
+    /// A remembered snapshot, unless its files have been swept.
+    async fn renewed(&self, remembered: Option<Snapshot>) -> Result<Option<Snapshot>> {
+        let Some(snapshot) = remembered else { return Ok(None) };
+        Ok(self.context.blobs.renew(&snapshot.files).await?.then_some(snapshot))
+    }
+
     async fn store(&self, revision: String, read: impl FnOnce() -> Result<Tree> + Send + 'static) -> Result<Snapshot> {
         let limit = self.context.options.limits.source;
         let (tar, reads_api_versions) = blocking(move || {

@@ -32,7 +32,7 @@ use std::{
 use jiff::Timestamp;
 use tender_proto::{
     global_stack::Mark,
-    ids::{Partition, ResourceKey},
+    ids::{BlobId, Partition, ResourceKey},
     rollout::Review,
     status::Explanation,
     task::Action,
@@ -50,6 +50,7 @@ use self::{
 pub use self::{
     decision::{Decision, GlobalStackWrite, Load, RolloutsWrite, ServiceWrite, StackChange, StackWrite},
     event::Event,
+    stack::DECISIVE_RUNS,
 };
 use crate::Options;
 
@@ -148,6 +149,12 @@ impl Core {
         }
         let name = self.catalog.live(owner).and_then(|entry| self.catalog.service_name(&entry.resource));
         name.and_then(|name| self.services.get(&name)?.review(owner)).unwrap_or_default()
+    }
+
+    /// The bundles that are rendered for this partition's services, and that no task may name yet.
+    pub fn unassigned_bundles(&self, partition: Partition) -> impl Iterator<Item = &BlobId> {
+        let services = self.services.iter().filter(move |(name, _)| Partition::of_service(name) == partition);
+        services.flat_map(|(_, service)| service.unassigned_bundles())
     }
 
     /// The stacks whose outputs describe the clusters that the decision takes something off.

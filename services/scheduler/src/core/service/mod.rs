@@ -27,7 +27,7 @@ use jiff::Timestamp;
 use tender_proto::{
     brake::Brake,
     expand::{Answer, Job, Outcome, Request},
-    ids::ResourceKey,
+    ids::{BlobId, ResourceKey},
     rollout::{Controls, Review, Rollouts},
     status::ServiceStatus,
     task::{Action, Report, Task},
@@ -38,7 +38,7 @@ use tender_proto::{
 pub use self::window::RENDERS_AT_ONCE;
 use self::{
     claimant::{Claimant, Touched},
-    placement::Placements,
+    placement::{Placements, Render},
     rolling::Rolling,
 };
 pub use self::{
@@ -111,6 +111,13 @@ impl Service {
 
     pub fn statuses(&self) -> impl Iterator<Item = &ServiceStatus> {
         self.claimants.values().filter_map(|claimant| claimant.stored.as_ref())
+    }
+
+    pub fn unassigned_bundles(&self) -> impl Iterator<Item = &BlobId> {
+        self.placements.values().filter_map(|placement| match &placement.render {
+            Some((_, Render::Done(rendered))) => Some(&rendered.bundle),
+            _ => None,
+        })
     }
 
     pub fn caused_by(&mut self, trace: &Trace) {

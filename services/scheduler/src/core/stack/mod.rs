@@ -42,6 +42,18 @@ use super::{
     sources::{Asker, Repository, Sources},
 };
 
+/// Of the runs that have ended, decisions read only the newest of each of these sorts.
+pub const DECISIVE_RUNS: [fn(&Run) -> bool; 8] = [
+    |_| true,
+    queue::converges,
+    queue::is_baseline,
+    queue::has_applied,
+    queue::is_refused,
+    queue::is_scheduled,
+    queue::is_asked_for,
+    queue::has_succeeded,
+];
+
 #[derive(Default)]
 pub struct Stack {
     /// By the stack's uid, then by number. Of the runs that have ended, only those that later decisions read.
@@ -90,17 +102,7 @@ impl Stack {
         let runs = self.runs.entry(run.stack_uid.clone()).or_default();
         runs.insert(run.number, run);
         let newest = |test: fn(&Run) -> bool| runs.values().rfind(|run| test(run)).map(|run| run.number);
-        let read = [
-            |_: &Run| true,
-            queue::converges,
-            queue::is_baseline,
-            queue::has_applied,
-            queue::is_refused,
-            queue::is_scheduled,
-            queue::is_asked_for,
-            queue::has_succeeded,
-        ];
-        let kept = read.map(newest);
+        let kept = DECISIVE_RUNS.map(newest);
         runs.retain(|number, run| !run.phase.is_final() || kept.contains(&Some(*number)));
     }
 
