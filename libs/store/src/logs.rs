@@ -130,10 +130,10 @@ impl Store {
         Ok(None)
     }
 
-    /// The newest piece first, so that what is left is always the log's beginning.
+    /// The oldest piece first: once a subject's newest is removed, NATS 2.10 may find no last message on it.
     pub(crate) async fn remove_log(&self, cluster: &str, run: &RunId) -> Result<(), Error> {
         let subject = subjects::log(cluster, run);
-        while let Some(entry) = self.bus.last(Stream::Logs, &subject).await? {
+        while let Some(entry) = self.bus.next_on(Stream::Logs, &subject, 0).await? {
             self.bus.remove(Stream::Logs, entry.sequence).await?;
         }
         Ok(())

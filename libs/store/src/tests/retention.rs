@@ -279,15 +279,17 @@ async fn an_expired_run_leaves_a_whole_trail_and_a_number_that_stays_taken_even_
     let ended = put_run(store, 1, |run| (run.phase, run.prepared) = (Phase::Failed, prepared(source.clone())));
     let (ended, open) = (ended.await.unwrap(), put_run(store, 2, |run| run.prepared = prepared(BlobId::default())));
     let open = open.await.unwrap();
-    for (run, offset) in [(&ended, 0), (&open, 0), (&ended, 1)] {
-        store.append_log("edge", &run.id, 1, offset, "x".into()).await.unwrap();
+    for offset in 0..4 {
+        for run in [&ended, &open] {
+            store.append_log("edge", &run.id, 1, offset, "x".into()).await.unwrap();
+        }
     }
     for run in [&ended, &open, &ended] {
         store.expire_run(&run.id).await.unwrap();
     }
     sweep_all(store).await;
     assert!(!is_there(store, &source).await);
-    assert_eq!(store.bus().size(Stream::Logs).await.unwrap().0, 1);
+    assert_eq!(store.bus().size(Stream::Logs).await.unwrap().0, 4);
     let verify = async || within(store.verify(None, Duration::from_secs(60))).await.unwrap();
     let verified = verify().await;
     assert_eq!((verified.events, verified.findings), (3, vec![]));

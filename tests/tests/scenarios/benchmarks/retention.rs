@@ -17,7 +17,7 @@ use crate::fixtures::{bus, cluster, from_git};
 
 const CLUSTERS: usize = 3;
 /// Each commit changes this many services, and as many stacks.
-const WIDTH: usize = 4;
+const WIDTH: usize = 8;
 const KEPT_RUNS: usize = 25;
 const STREAMS: [Stream; 6] =
     [Stream::Resources, Stream::Tasks, Stream::Blobs, Stream::Logs, Stream::State, Stream::Events];
@@ -39,7 +39,7 @@ fn the_store_over_thousands_of_revisions_and_runs() {
     let ends = [subjects::live_event("run", "successful"), subjects::live_event("globalservice", "rollout-completed")];
     let mut ends = ends.map(|subject| runtime.block_on(bus::overhear(&control, &subject)));
     let push = codec::encode(&Pulse::Pushed { urls: vec![stacks.repo.url()] }).unwrap();
-    let (commits, mut random) = (size("TENDER_BENCH_COMMITS", 500), fastrand::Rng::with_seed(1));
+    let (commits, mut random) = (size("TENDER_BENCH_COMMITS", 250), fastrand::Rng::with_seed(1));
     println!("Revisions and runs; messages/kB of {STREAMS:?}; kB on disk");
     for number in 1..=commits {
         let value: String = std::iter::repeat_with(|| random.alphanumeric()).take(4096).collect();
