@@ -64,8 +64,12 @@ impl Installation {
         let expires = set_lifetime(&mut params, SERVER_YEARS)?;
         (params.is_ca, params.use_authority_key_identifier_extension) = (IsCa::ExplicitNoCa, true);
         params.key_usages = vec![KeyUsagePurpose::DigitalSignature];
-        params.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth];
-        for (name, [certificate_file, key_file]) in [("Tender's NATS", NATS), ("Tender's API", API)] {
+        // The servers of a NATS cluster show their certificates when they dial each other.
+        let (serves, dials) = (ExtendedKeyUsagePurpose::ServerAuth, ExtendedKeyUsagePurpose::ClientAuth);
+        for (name, [certificate_file, key_file], usages) in
+            [("Tender's NATS", NATS, vec![serves.clone(), dials]), ("Tender's API", API, vec![serves])]
+        {
+            params.extended_key_usages = usages;
             params.distinguished_name.push(DnType::CommonName, name);
             let key = new_key()?;
             let certificate = params.signed_by(&key, &issuer)?;

@@ -9,7 +9,7 @@ use tender_proto::{
     trace::Trace,
 };
 
-use crate::{Bus, Error, auth::Credentials, connection::backoff, explain};
+use crate::{Bus, Error, auth::Credentials, cluster::GATEWAY_PATIENCE, connection::backoff, explain};
 
 #[derive(Clone)]
 pub struct GatewayClient {
@@ -59,8 +59,10 @@ impl GatewayClient {
     pub async fn call<C: Call>(&self, call: &C, trace: Option<&Trace>) -> Result<C::Reply, CallError> {
         let unreadable = |error: codec::Error| Refusal::for_good(format!("{}: {error}", C::VERB));
         let payload = codec::encode(call).map_err(unreadable)?;
-        let reply =
-            self.bus.request(&self.caller.call(C::VERB), payload, trace).await.map_err(CallError::Unanswered)?;
+        let asked = tokio::time::Instant::now();
+        let reply = self.bus.request(&self.caller.call(C::VERB), payload, trace).await;
+        self.bus.note_contact(reply.is_ok(), asked, GATEWAY_PATIENCE);
+        let reply = reply.map_err(CallError::Unanswered)?;
         Ok(codec::decode::<Result<C::Reply, Refusal>>(&reply).map_err(unreadable)??)
     }
 

@@ -1,6 +1,6 @@
 //! Connecting, and messages that are not stored.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use async_nats::{ConnectErrorKind, ConnectOptions, Event, HeaderMap, connection::State, jetstream};
 use bytes::Bytes;
@@ -8,12 +8,12 @@ use futures::StreamExt;
 use tender_proto::trace::{self, Trace};
 use tokio::sync::watch;
 
-use crate::{Error, auth::Credentials, login::Login, tls, unavailable};
+use crate::{Error, auth::Credentials, cluster::Cluster, login::Login, tls, unavailable};
 
 /// A resource of 3 MiB, or a render request that carries one, must fit in one message.
 pub(crate) const MAX_PAYLOAD: usize = 8 << 20;
 const OLDEST_SERVER: (i64, i64, i64) = (2, 10, 27);
-const REQUEST_TIMEOUT: Duration = Duration::from_secs(10);
+pub(crate) const REQUEST_TIMEOUT: Duration = Duration::from_secs(10);
 
 #[derive(Clone)]
 pub struct Bus {
@@ -21,6 +21,8 @@ pub struct Bus {
     pub(crate) jetstream: jetstream::Context,
     /// How many copies a new stream gets.
     pub(crate) replicas: usize,
+    /// Absent if NATS is a single server.
+    pub(crate) cluster: Option<Arc<Cluster>>,
     connections: watch::Receiver<u64>,
     login: Login,
 }
@@ -42,10 +44,12 @@ impl Bus {
         let (connected, connections) = watch::channel(0);
         let incomplete = || failed("the credentials lack a JWT or a seed".into());
         let login = Login::new(Credentials::parse(credentials).ok_or_else(incomplete)?);
-        let mut attempts = 0;
+        let servers: Vec<_> = url.split(',').map(str::trim).collect();
+        let (cluster, mut attempts) = (Arc::<Cluster>::default(), 0);
         let client = loop {
-            let options = options(credentials, login.clone(), name, inbox.as_deref(), connected.clone());
-            match options.map_err(|error| failed(error.into()))?.connect(url).await {
+            let options =
+                options(credentials, login.clone(), name, inbox.as_deref(), connected.clone(), cluster.clone());
+            match options.map_err(|error| failed(error.into()))?.connect(&servers).await {
                 Ok(client) => break client,
                 Err(error) if let Some(failure) = tls::failure(url, &error) => return Err(failure),
                 Err(error) if matches!(error.kind(), ConnectErrorKind::Io | ConnectErrorKind::TimedOut) => {
@@ -64,7 +68,8 @@ impl Bus {
         check_server(&client, url, &login.credentials.borrow())?;
         let mut jetstream = jetstream::new(client.clone());
         jetstream.set_timeout(REQUEST_TIMEOUT);
-        Ok(Bus { client, jetstream, replicas: 1, connections, login })
+        let cluster = client.server_info().cluster.map(|_| cluster);
+        Ok(Bus { client, jetstream, replicas: 1, cluster, connections, login })
     }
 
     /// The server's version, if its message tracing lets any client write to any subject.
@@ -100,6 +105,10 @@ impl Bus {
         let mut receiver = self.connections.clone();
         receiver.mark_unchanged();
         receiver
+    }
+
+    pub(crate) fn connection(&self) -> u64 {
+        *self.connections.borrow()
     }
 
     pub async fn publish(&self, subject: &str, payload: Bytes, trace: Option<&Trace>) -> Result<(), Error> {
@@ -162,9 +171,10 @@ fn options(
     name: &str,
     inbox: Option<&str>,
     connected: watch::Sender<u64>,
+    cluster: Arc<Cluster>,
 ) -> std::io::Result<ConnectOptions> {
     let (first, broken) = (login.options(), watch::Sender::new(false));
-    let first = tls::secure(first, credentials)?;
+    let first = tls::secure(first, credentials, move |servers| cluster.next_server(servers))?;
     let options = first.name(name).request_timeout(Some(REQUEST_TIMEOUT)).ping_interval(Duration::from_secs(15));
     let options = options.max_reconnects(None).reconnect_delay_callback(|attempts| backoff(attempts.saturating_sub(1)));
     let options = options.event_callback(move |event| {

@@ -21,6 +21,7 @@ pub enum Stream {
     KeyHolders,
 }
 
+const BIRTHMARK: &str = "$born";
 const LOG_AGE: Duration = Duration::from_secs(90 * 24 * 3600);
 const LOG_BYTES: i64 = 4 << 30;
 const EXPANSION_BYTES: i64 = 256 << 20;
@@ -65,6 +66,11 @@ impl Stream {
     /// What its writers can say again stays off the disk, where each message costs a sync.
     pub(crate) fn in_memory(self) -> bool {
         matches!(self, Stream::Reports | Stream::Presence | Stream::Expansions)
+    }
+
+    /// On a cluster, a stream in memory holds a random message here, which is lost whenever all the others are.
+    pub(crate) fn birthmark(self) -> String {
+        self.subjects().replace(['>', '*'], BIRTHMARK)
     }
 
     fn config(self, replicas: usize) -> Config {
@@ -126,13 +132,16 @@ impl Bus {
         Ok(())
     }
 
-    /// A server that restarts forgets the streams that it kept in memory.
+    /// A single server that restarts forgets the streams that it kept in memory. A cluster forgets only their messages.
     pub(crate) async fn revive(&self, stream: Stream) -> Result<(), Error> {
-        if stream.in_memory() { self.create(stream).await } else { Ok(()) }
+        if stream.in_memory() && self.cluster.is_none() { self.create(stream).await } else { Ok(()) }
     }
 
     async fn create(&self, stream: Stream) -> Result<(), Error> {
-        let created = self.jetstream.get_or_create_stream(stream.config(self.replicas)).await;
-        created.map(drop).map_err(unavailable("create the stream", stream.name()))
+        let create = || async {
+            let created = self.jetstream.get_or_create_stream(stream.config(self.replicas)).await;
+            created.map(drop).map_err(unavailable("create the stream", stream.name()))
+        };
+        self.persist(stream, create).await
     }
 }

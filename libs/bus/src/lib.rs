@@ -5,6 +5,7 @@
 mod ask;
 pub mod auth;
 mod client;
+mod cluster;
 mod connection;
 mod layout;
 mod login;

@@ -7,7 +7,7 @@ use async_nats::jetstream::{
     consumer::{PullConsumer, pull},
 };
 use bytes::Bytes;
-use futures::StreamExt;
+use futures::{StreamExt, TryFutureExt};
 use tender_proto::trace::Trace;
 
 use crate::{
@@ -16,6 +16,10 @@ use crate::{
     explain, unavailable,
 };
 
+const PULL_TIME: Duration = Duration::from_secs(10);
+/// A pull is lost without a word when the server that holds it dies.
+const PULL_TIME_IN_CLUSTER: Duration = Duration::from_secs(3);
+const TIME_TO_ANSWER: Duration = Duration::from_secs(2);
 /// How soon the job of an expander that died goes to another.
 const ACK_WAIT: Duration = Duration::from_secs(10);
 
@@ -53,7 +57,7 @@ impl Queue {
         }
     }
 
-    /// The consumer is kept only after a delivery, since silence may mean that it is gone.
+    /// The consumer is kept only if the pull is answered, since silence may mean that it is gone.
     async fn pull(&mut self) -> Result<Option<Delivery>, Error> {
         let name = Stream::Expansions.name();
         let consumer = match self.consumer.take() {
@@ -63,13 +67,16 @@ impl Queue {
                 let durable_name = Some("expanders".into());
                 let config =
                     pull::Config { durable_name, ack_wait: ACK_WAIT, max_ack_pending: -1, ..pull::Config::default() };
-                self.bus.jetstream.create_consumer_on_stream(config, name).await.map_err(unavailable("join", name))?
+                let create = || self.bus.jetstream.create_consumer_on_stream(config.clone(), name);
+                self.bus.persist(Stream::Expansions, || create().map_err(unavailable("join", name))).await?
             }
         };
-        let request = consumer.batch().max_messages(1).expires(Duration::from_secs(10));
+        let time = if self.bus.cluster.is_some() { PULL_TIME_IN_CLUSTER } else { PULL_TIME };
+        let request = consumer.batch().max_messages(1).expires(time);
         let mut messages = request.messages().await.map_err(unavailable("pull from", name))?;
-        let message = messages.next().await.transpose().map_err(unavailable("pull from", name))?;
-        self.consumer = message.is_some().then_some(consumer);
+        let Ok(answer) = tokio::time::timeout(time + TIME_TO_ANSWER, messages.next()).await else { return Ok(None) };
+        let message = answer.transpose().map_err(unavailable("pull from", name))?;
+        self.consumer = Some(consumer);
         Ok(message.map(Delivery))
     }
 }

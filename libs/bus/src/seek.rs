@@ -27,11 +27,14 @@ impl Bus {
     async fn message_from(&self, stream: Stream, sequence: u64) -> Result<Option<StreamMessage>, Error> {
         let name = stream.name();
         let handle = self.jetstream.get_stream_no_info(name).await.map_err(unavailable("read", name))?;
-        match handle.get_first_raw_message_by_subject(">", sequence.max(1)).await {
-            Ok(message) => Ok(Some(message)),
-            Err(error) if error.kind() == RawMessageErrorKind::NoMessageFound => Ok(None),
-            Err(error) => Err(unavailable("read", name)(error)),
-        }
+        let read = || async {
+            match handle.get_first_raw_message_by_subject(">", sequence.max(1)).await {
+                Ok(message) => Ok(Some(message)),
+                Err(error) if error.kind() == RawMessageErrorKind::NoMessageFound => Ok(None),
+                Err(error) => Err(unavailable("read", name)(error)),
+            }
+        };
+        self.read(stream, read).await
     }
 }
 

@@ -13,10 +13,11 @@ use async_nats::{
 };
 use bytes::Bytes;
 use futures::TryStreamExt;
-use tender_proto::trace::Trace;
+use tender_proto::{ids, trace::Trace};
 
 use crate::{
     Bus, Error, Stream,
+    cluster::sound_leader,
     connection::{headers, trace_of},
     unavailable,
 };
@@ -91,20 +92,26 @@ impl Bus {
     /// The last message on `subject`, as the stream's leader has it.
     pub async fn last(&self, stream: Stream, subject: &str) -> Result<Option<Entry>, Error> {
         let handle = self.jetstream.get_stream_no_info(stream.name()).await.map_err(unavailable("read", subject))?;
-        match handle.get_last_raw_message_by_subject(subject).await {
-            Ok(message) => Ok(Some(message.into())),
-            Err(error) if error.kind() == LastRawMessageErrorKind::NoMessageFound => Ok(None),
-            Err(error) => Err(unavailable("read", subject)(error)),
-        }
+        let read = || async {
+            match handle.get_last_raw_message_by_subject(subject).await {
+                Ok(message) => Ok(Some(message.into())),
+                Err(error) if error.kind() == LastRawMessageErrorKind::NoMessageFound => Ok(None),
+                Err(error) => Err(unavailable("read", subject)(error)),
+            }
+        };
+        self.read(stream, read).await
     }
 
     /// The first message on `subject` after this sequence.
     pub async fn next_on(&self, stream: Stream, subject: &str, after: u64) -> Result<Option<Entry>, Error> {
         let handle = self.jetstream.get_stream_no_info(stream.name()).await.map_err(unavailable("read", subject))?;
-        match handle.get_first_raw_message_by_subject(subject, after + 1).await {
-            Err(error) if error.kind() == LastRawMessageErrorKind::NoMessageFound => Ok(None),
-            found => Ok(Some(found.map_err(unavailable("read", subject))?.into())),
-        }
+        let read = || async {
+            match handle.get_first_raw_message_by_subject(subject, after + 1).await {
+                Err(error) if error.kind() == LastRawMessageErrorKind::NoMessageFound => Ok(None),
+                found => Ok(Some(found.map_err(unavailable("read", subject))?.into())),
+            }
+        };
+        self.read(stream, read).await
     }
 
     /// Removes one message, if it is still there. A purge would be quicker, but NATS 2.10 forgets one if it is killed.
@@ -126,8 +133,11 @@ impl Bus {
     pub async fn has(&self, stream: Stream, subject: &str) -> Result<bool, Error> {
         let handle =
             self.jetstream.get_stream_no_info(stream.name()).await.map_err(unavailable("look for", subject))?;
-        let mut found = handle.info_with_subjects(subject).await.map_err(unavailable("look for", subject))?;
-        Ok(found.try_next().await.map_err(unavailable("look for", subject))?.is_some())
+        let look = || async {
+            let mut found = handle.info_with_subjects(subject).await.map_err(unavailable("look for", subject))?;
+            Ok(found.try_next().await.map_err(unavailable("look for", subject))?.is_some())
+        };
+        self.read(stream, look).await
     }
 
     pub async fn last_sequence(&self, stream: Stream) -> Result<u64, Error> {
@@ -148,14 +158,27 @@ impl Bus {
         Ok((state.messages, state.bytes))
     }
 
-    /// Differs once the stream has been lost and made again.
+    /// Differs once the stream may have lost messages.
     pub async fn incarnation(&self, stream: Stream) -> Result<String, Error> {
         self.revive(stream).await?;
-        Ok(self.info(stream).await?.created.unix_timestamp_nanos().to_string())
+        let info = self.info(stream).await?;
+        if self.cluster.is_none() || !stream.in_memory() {
+            return Ok(info.created.unix_timestamp_nanos().to_string());
+        }
+        // Once two servers have restarted, a new leader may lack what was acknowledged.
+        let (leader, subject) = (sound_leader(&info).unwrap_or_default(), stream.birthmark());
+        loop {
+            if let Some(mark) = self.last(stream, &subject).await? {
+                return Ok(format!("{} at {leader}", String::from_utf8_lossy(&mark.payload)));
+            }
+            match self.store(stream, &subject, ids::unique().into(), Expect::Subject(0), None, &[]).await {
+                Ok(_) | Err(Error::Conflict { .. }) => {}
+                Err(error) => return Err(error),
+            }
+        }
     }
 
     async fn info(&self, stream: Stream) -> Result<Info, Error> {
-        let handle = self.jetstream.get_stream(stream.name()).await.map_err(unavailable("describe", stream.name()))?;
-        Ok(handle.cached_info().clone())
+        self.persist(stream, || self.leaders_info(stream)).await
     }
 }

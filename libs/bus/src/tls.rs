@@ -7,7 +7,7 @@ use std::{
     sync::atomic::{AtomicBool, Ordering},
 };
 
-use async_nats::{ConnectError, ConnectErrorKind, ConnectOptions};
+use async_nats::{ConnectError, ConnectErrorKind, ConnectOptions, ReconnectToServer, Server};
 use rustls::{
     RootCertStore,
     pki_types::{CertificateDer, pem::PemObject},
@@ -31,10 +31,15 @@ pub fn with_authority(credentials: &str, authority: &str) -> String {
     format!("{}\n\n{}\n", identity.trim_end(), authority.trim())
 }
 
-/// Requires TLS if the credentials hold an authority, and then trusts no other.
-pub(crate) fn secure(options: ConnectOptions, credentials: &str) -> io::Result<ConnectOptions> {
+/// Requires TLS if the credentials hold an authority, and then trusts no other. The client has one hook for
+/// reconnecting, which this needs too, so it also takes what may `choose` the next server.
+pub(crate) fn secure(
+    options: ConnectOptions,
+    credentials: &str,
+    choose: impl Fn(&[Server]) -> Option<ReconnectToServer> + Send + Sync + 'static,
+) -> io::Result<ConnectOptions> {
     if !credentials.contains(BEGIN) {
-        return Ok(options);
+        return Ok(options.reconnect_to_server_callback(move |servers, _| std::future::ready(choose(&servers))));
     }
     let authority = authority_of(credentials).filter(|authority| is_sound(authority));
     let authority = authority.ok_or_else(|| io::Error::other("the certificate in the credentials is damaged"))?;
@@ -45,13 +50,13 @@ pub(crate) fn secure(options: ConnectOptions, credentials: &str) -> io::Result<C
     // The client tries again for ever, and this is the only place where it says why it failed.
     Ok(options.require_tls(true).add_root_certificates(path).reconnect_to_server_callback(move |servers, _| {
         let _read_on_each_attempt = &file;
-        let mut errors = servers.into_iter().filter_map(|server| server.last_error);
+        let mut errors = servers.iter().filter_map(|server| server.last_error.as_ref());
         let cause = errors.find(|error| error.contains("certificate") || error.contains("TLS"));
         let was_told = told.swap(cause.is_some(), Ordering::Relaxed);
         if let Some(cause) = cause.filter(|_| !was_told) {
-            tracing::error!("cannot connect to NATS again with TLS: {}; {MEND}", own_words(&cause));
+            tracing::error!("cannot connect to NATS again with TLS: {}; {MEND}", own_words(cause));
         }
-        std::future::ready(None)
+        std::future::ready(choose(&servers))
     }))
 }
 

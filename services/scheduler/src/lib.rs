@@ -11,6 +11,7 @@ mod preview;
 mod retention;
 mod shell;
 mod subscriptions;
+mod unanswered;
 mod writer;
 
 use std::time::Duration;

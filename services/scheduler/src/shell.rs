@@ -32,6 +32,7 @@ use crate::{
     members::{self, View},
     origins::{self, Origins},
     retention::{self, Pinning},
+    unanswered::Unanswered,
     writer::{Writer, Written},
 };
 
@@ -60,6 +61,7 @@ pub async fn run(store: Store, options: Options, health: Health, stop: Cancellat
         digest_key: store.keys().hashing_key("inputs"),
         blob_key: store.blob_key(),
     };
+    let (unanswered, look_at_queue) = Unanswered::new(bus.clone());
     let shell = Shell {
         store: store.clone(),
         name: name.clone(),
@@ -77,10 +79,12 @@ pub async fn run(store: Store, options: Options, health: Health, stop: Cancellat
         origins: Origins::default(),
         fan_out: FanOut::default(),
         pinning: Pinning::default(),
+        unanswered,
     };
     // Membership has a task of its own, so that a long round of deciding is not taken for death.
     let (mut tasks, mut plans) = (JoinSet::new(), JoinSet::new());
     tasks.spawn(membership);
+    tasks.spawn(look_at_queue);
     tasks.spawn(crate::subscriptions::serve(store.clone(), relaying.clone()));
     tasks.spawn(gauges::measure_expansions(bus.clone(), relaying.clone()));
     tasks.spawn(retention::serve(store.clone(), settings.options.clone(), relaying.clone()));
@@ -194,6 +198,7 @@ struct Shell {
     origins: Origins,
     fan_out: FanOut,
     pinning: Pinning,
+    unanswered: Unanswered,
 }
 
 impl Shell {
@@ -205,9 +210,14 @@ impl Shell {
             let first = tokio::time::timeout(due.unwrap_or(LONGEST_SLEEP).min(LONGEST_SLEEP), inputs.next());
             let Some(first) = stop.run_until_cancelled(first).await else { return Ok(()) };
             let ready = std::iter::from_fn(|| inputs.next().now_or_never()).take(INPUTS_PER_ROUND);
+            let (began, mut taken) = (Instant::now(), 0);
             for input in first.ok().into_iter().chain(ready) {
+                taken += 1;
                 self.take_in(input)
                     .context("the scheduler stops, since it must not decide on part of what is stored")?;
+            }
+            if taken < INPUTS_PER_ROUND {
+                self.ask_again_for_lost_jobs(began);
             }
             if let Err(error) = self.manage_leases().await {
                 tracing::warn!("cannot take partitions: {}", explain(&error));
@@ -217,6 +227,13 @@ impl Shell {
             self.pinning.renew_if_due(&self.store, &self.core).await;
             self.tell_readiness().await;
             self.gauges.measure_if_due(&self.core, self.core.holds(RELAY_PARTITION).is_some());
+        }
+    }
+
+    fn ask_again_for_lost_jobs(&mut self, read_at: Instant) {
+        for decision in self.unanswered.take_lost(read_at) {
+            tracing::warn!("NATS has lost a job for the expanders, or its answer; asking again");
+            self.core.failed(&decision, Timestamp::now());
         }
     }
 
@@ -274,8 +291,11 @@ impl Shell {
                     self.observe(Event::Heard(presence.cluster));
                 }
             }
-            Input::Answer(message) => match self.store.unseal(&message.subject, &message.payload) {
-                Ok(answer) => self.origins.observe_answer(&mut self.core, answer, message.trace),
+            Input::Answer(message) => match self.store.unseal::<Box<_>>(&message.subject, &message.payload) {
+                Ok(answer) => {
+                    self.unanswered.answered(&answer);
+                    self.origins.observe_answer(&mut self.core, answer, message.trace);
+                }
                 Err(error) => tracing::warn!("dropping an expander's answer: {}", explain(&error)),
             },
             Input::Pulse(message) => match codec::decode(&message.payload) {
@@ -424,7 +444,10 @@ impl Shell {
                     Written::Loaded(load, content) => self.observe(Event::Loaded { load, content }),
                 }
             }
-            let Err(error) = outcome else { continue };
+            let Err(error) = outcome else {
+                self.unanswered.stored(decision);
+                continue;
+            };
             match &error {
                 Error::Fenced { .. } => self.release(decision.partition()),
                 _ if error.is_conflict() => tracing::debug!("{error}"),
