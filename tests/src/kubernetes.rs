@@ -32,10 +32,15 @@ impl Kubernetes {
 
     /// Starts a server for one test, and waits until it is ready.
     pub fn start() -> Self {
+        Self::start_with(&[])
+    }
+
+    /// [`Kubernetes::start`], with more flags for the API server.
+    pub fn start_with(flags: &[&str]) -> Self {
         let (dir, port) = (temp_dir(), Port::reserve());
         write_credentials(dir.path(), &port);
         let etcd = etcd().dir(dir.path()).spawn("etcd");
-        let api_server = api_server(&port).dir(dir.path()).spawn("kube-apiserver");
+        let api_server = api_server(&port).args(flags).dir(dir.path()).spawn("kube-apiserver");
         let mut kubernetes = Self { api_server, _etcd: etcd, _port: port, dir };
         kubernetes.wait_until_ready();
         kubernetes

@@ -29,7 +29,7 @@ pub struct Runners {
 }
 
 impl Runners {
-    pub(crate) fn watch(dir: PathBuf) -> Self {
+    pub fn watch(dir: PathBuf) -> Self {
         let mut reaper = Command::new("/bin/sh");
         reaper.args(["-c", REAPER, "reaper"]).arg(&dir).process_group(0);
         let reaper = reaper.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null()).spawn();
@@ -39,6 +39,16 @@ impl Runners {
     /// The runners that have not been removed yet.
     pub fn folders(&self) -> Vec<PathBuf> {
         fs::read_dir(&self.dir).into_iter().flatten().flatten().map(|entry| entry.path()).collect()
+    }
+
+    /// The harnesses that hold their locks, and so still have the pids that are recorded.
+    pub fn live_harnesses(&self) -> Vec<Pid> {
+        let live = |folder: PathBuf| {
+            let pid = Pid::from_raw(fs::read_to_string(folder.join("harness.pid")).ok()?.parse().ok()?)?;
+            let lock = fs::File::open(folder.join("harness.lock")).ok()?;
+            matches!(lock.try_lock_shared(), Err(fs::TryLockError::WouldBlock)).then_some(pid)
+        };
+        self.folders().into_iter().filter_map(live).collect()
     }
 
     /// SIGKILL for the run's harness alone.

@@ -26,6 +26,7 @@ mod backups;
 mod benchmarks;
 mod brakes;
 mod canary;
+mod chaos;
 mod chart_faults;
 mod charts;
 mod command_line;

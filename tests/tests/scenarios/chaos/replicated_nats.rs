@@ -1,0 +1,95 @@
+//! What the bus must do on a cluster, each at a moment that seeded faults would hit only by luck.
+
+use std::fs;
+
+use tempfile::TempDir;
+use tender_bus::{Bus, Expect, Stream, explain};
+use tender_proto::subjects;
+use tender_tests::{Flow, NatsCluster, NatsLink, Program, background, eventually, eventually_eq, temp_dir, tools};
+
+const SUBJECT: &str = "$KV.tender_state.probe";
+
+struct Lab {
+    nats: NatsCluster,
+    dir: TempDir,
+}
+
+impl Lab {
+    fn start() -> (Self, Bus, NatsLink) {
+        let dir = temp_dir();
+        Program::new(tools::tender()).arg("init").arg(dir.path()).run();
+        let lab = Self { nats: NatsCluster::start(dir.path()), dir };
+        let (bus, link) = lab.connect_through(0);
+        eventually("the streams", || now(bus.create_streams()));
+        eventually("every copy of the streams", || lab.nats.health());
+        (lab, bus, link)
+    }
+
+    /// The client is given every node's address, but reaches only this one at first.
+    fn connect_through(&self, node: usize) -> (Bus, NatsLink) {
+        let (link, credentials) =
+            (self.nats.link(), fs::read_to_string(self.dir.path().join("control.creds")).unwrap());
+        link.set(Flow::Cut);
+        link.set_towards(node, Flow::Open);
+        let bus = now(Bus::connect(&link.urls(), &credentials, "test", None)).unwrap();
+        link.set(Flow::Open);
+        (bus.with_replicas(3), link)
+    }
+}
+
+fn now<T>(work: impl Future<Output = Result<T, tender_bus::Error>>) -> Result<T, String> {
+    background().block_on(work).map_err(|error| explain(&error))
+}
+
+fn write(bus: &Bus, stream: Stream, subject: &str, value: &'static str) {
+    eventually("a write", || now(bus.store(stream, subject, value.into(), Expect::Nothing, None, &[])));
+}
+
+#[test]
+fn a_leader_that_is_cut_off_is_not_believed_and_its_clients_move() {
+    require!(NatsCluster::TOOLS);
+    let (lab, bus, _link) = Lab::start();
+    write(&bus, Stream::State, SUBJECT, "old");
+    let leader = eventually("a leader", || lab.nats.leader("KV_tender_state"));
+    let ((stranded, stranded_link), (other, _other_link)) =
+        (lab.connect_through(leader), lab.connect_through((leader + 1) % 3));
+    // The client remembers the nodes that have refused it, and must try them all the same.
+    let mut reconnections = stranded.reconnections();
+    stranded_link.set(Flow::Cut);
+    eventually("the connection to break", || stranded.outage().ok_or("it holds".into()));
+    stranded_link.set_towards(leader, Flow::Open);
+    background().block_on(reconnections.changed()).unwrap();
+    stranded_link.set(Flow::Open);
+    let read = || now(stranded.last(Stream::State, SUBJECT)).map(|entry| entry.unwrap().payload);
+    assert_eq!(eventually("a read", read), "old");
+
+    lab.nats.partition(leader, Flow::Cut);
+    write(&other, Stream::State, SUBJECT, "new");
+    assert_eq!(eventually("a read through another node", read), "new");
+}
+
+#[test]
+fn the_loss_of_a_stream_in_memory_shows_and_its_watch_goes_on() {
+    require!(NatsCluster::TOOLS);
+    let (mut lab, bus, _link) = Lab::start();
+    let incarnation = || eventually("an incarnation", || now(bus.incarnation(Stream::Reports)));
+    let (before, subject) = (incarnation(), subjects::report("edge", "app"));
+    let mut watch = background().block_on(async { bus.watch(Stream::Reports, subjects::REPORTS, 0) });
+    let mut heard = Vec::new();
+    let mut listen = || {
+        let batch = async { tokio::time::timeout(std::time::Duration::from_millis(100), watch.next()).await };
+        let entries = background().block_on(batch).into_iter().flat_map(|batch| batch.entries);
+        heard.extend(entries.map(|entry| String::from_utf8_lossy(&entry.payload).into_owned()));
+        heard.dedup();
+        heard.clone()
+    };
+    write(&bus, Stream::Reports, &subject, "before");
+    eventually_eq(["before"], &mut listen);
+
+    lab.nats.nodes.iter_mut().for_each(|node| node.process.kill());
+    lab.nats.nodes.iter_mut().for_each(|node| node.process.restart());
+    let birthmark = |incarnation: &str| incarnation.split(' ').next().map(String::from);
+    assert_ne!(birthmark(&incarnation()), birthmark(&before), "it must differ even if the same node leads");
+    write(&bus, Stream::Reports, &subject, "after");
+    eventually_eq(["before", "after"], listen);
+}
