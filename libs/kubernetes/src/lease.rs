@@ -38,6 +38,8 @@ pub struct Elector {
     duration: Duration,
     /// The record's version, and when this process first saw it.
     seen: Option<(String, Instant)>,
+    /// The record as this process last wrote it. While it stands, a renewal needs no read.
+    written: Option<Value>,
     problem: watch::Sender<Option<String>>,
 }
 
@@ -50,7 +52,15 @@ impl Elector {
     /// Stands for the Lease `name`. No two processes may share an `identity`.
     pub fn named(api: Api, namespace: &str, name: &str, identity: &str, duration: Duration) -> Self {
         let target = Target::built_in("coordination.k8s.io", "Lease", namespace, name);
-        Self { api, target, identity: identity.into(), duration, seen: None, problem: watch::Sender::new(None) }
+        Self {
+            api,
+            target,
+            identity: identity.into(),
+            duration,
+            seen: None,
+            written: None,
+            problem: watch::Sender::new(None),
+        }
     }
 
     /// Why the lease cannot be read or written.
@@ -94,7 +104,9 @@ impl Elector {
         term.0.send_replace(Instant::now());
         let release = async {
             match self.api.get(&self.target).await? {
-                Some(lease) if lease.text("/spec/holderIdentity") == self.identity => self.write(&lease, None).await,
+                Some(lease) if lease.text("/spec/holderIdentity") == self.identity => {
+                    self.write(&lease, None).await.map(drop)
+                }
                 _ => Ok(()),
             }
         };
@@ -120,14 +132,22 @@ impl Elector {
     }
 
     async fn claim(&mut self) -> Result<bool, ApiError> {
+        if let Some(ours) = self.written.take()
+            && self.take(&ours).await?
+        {
+            return Ok(true);
+        }
         let lease = self.api.get(&self.target).await?;
-        if !self.is_free(lease.as_ref()) {
-            return Ok(false);
-        }
-        match self.write(&lease.unwrap_or_default(), Some(&self.identity)).await {
-            Err(error) if error.is(StatusCode::CONFLICT) => Ok(false),
-            written => written.map(|()| true),
-        }
+        Ok(self.is_free(lease.as_ref()) && self.take(&lease.unwrap_or_default()).await?)
+    }
+
+    /// Whether the record was still `previous`, and is now ours.
+    async fn take(&mut self, previous: &Value) -> Result<bool, ApiError> {
+        self.written = match self.write(previous, Some(&self.identity)).await {
+            Err(error) if error.is(StatusCode::CONFLICT) => None,
+            written => Some(written?),
+        };
+        Ok(self.written.is_some())
     }
 
     fn is_free(&mut self, lease: Option<&Value>) -> bool {
@@ -147,7 +167,7 @@ impl Elector {
         since.elapsed() >= promised.map_or(self.duration, Duration::from_secs)
     }
 
-    async fn write(&self, previous: &Value, holder: Option<&str>) -> Result<(), ApiError> {
+    async fn write(&self, previous: &Value, holder: Option<&str>) -> Result<Value, ApiError> {
         let lease = json!({
             "apiVersion": "coordination.k8s.io/v1",
             "kind": "Lease",
@@ -158,6 +178,6 @@ impl Elector {
                 "renewTime": format!("{:.6}", jiff::Timestamp::now()),
             },
         });
-        self.api.store(&self.target, &lease).await.map(drop)
+        self.api.store(&self.target, &lease).await
     }
 }

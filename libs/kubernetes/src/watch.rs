@@ -36,6 +36,11 @@ impl Api {
         self.list_at(&selection(kind, namespace, selector), LIST).await
     }
 
+    /// As [`Self::list_metadata`]. An empty namespace or name in `pattern` means all.
+    pub async fn list_metadata_like(&self, pattern: &Target, selector: &str) -> Result<(Vec<Value>, String), ApiError> {
+        self.list_at(&like(pattern, selector), LIST).await
+    }
+
     /// Whole objects, and the version to watch from. An empty namespace or name in `target` means all.
     pub async fn list_whole(&self, target: &Target) -> Result<(Vec<Value>, String), ApiError> {
         self.list_at(&by_name(target), WHOLE).await
@@ -67,6 +72,16 @@ impl Api {
         version: &str,
     ) -> Result<Changes, ApiError> {
         self.watch_at(&selection(kind, namespace, selector), WATCH, version).await
+    }
+
+    /// As [`Self::watch_metadata`], for what [`Self::list_metadata_like`] gives.
+    pub async fn watch_metadata_like(
+        &self,
+        pattern: &Target,
+        selector: &str,
+        version: &str,
+    ) -> Result<Changes, ApiError> {
+        self.watch_at(&like(pattern, selector), WATCH, version).await
     }
 
     /// As [`Self::watch_metadata`], for what [`Self::list_whole`] gives.
@@ -106,6 +121,10 @@ fn selection(kind: &Target, namespace: &str, selector: &str) -> String {
     let mut kind = kind.clone();
     kind.id.namespace = namespace.into();
     format!("{}?labelSelector={}", kind.collection(), escape(selector))
+}
+
+fn like(pattern: &Target, selector: &str) -> String {
+    format!("{}&labelSelector={}", by_name(pattern), escape(selector))
 }
 
 fn by_name(target: &Target) -> String {

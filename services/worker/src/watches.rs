@@ -1,4 +1,4 @@
-//! One metadata-only watch per kind, shared by every service. No object is kept: a change is only passed on.
+//! Metadata-only watches, shared by every service. No object is kept: a change is only passed on.
 
 use std::{
     collections::{HashMap, HashSet},
@@ -12,6 +12,7 @@ use std::{
 use futures::TryStreamExt;
 use http::StatusCode;
 use serde_json::Value;
+use tender_proto::marks::SUSPEND;
 use tokio::{sync::Notify, time::sleep};
 use tokio_util::task::AbortOnDropHandle;
 
@@ -22,22 +23,34 @@ use crate::{
 
 const POLL: Duration = Duration::from_secs(10);
 const LONGEST_RETRY: Duration = Duration::from_secs(5);
+/// A kind in more namespaces than this is watched across the cluster, since each watch takes a connection.
+const PLACES_PER_KIND: usize = 3;
 
-/// The newest version heard of each object. It is empty if the object has gone, or if nothing is known.
-pub(crate) type News = HashMap<ObjectId, String>;
+/// The newest that was heard of each object.
+pub(crate) type News = HashMap<ObjectId, Heard>;
+
+/// By default, nothing is known.
+#[derive(Clone, Default)]
+pub(crate) struct Heard {
+    /// Empty if the object has gone.
+    pub version: String,
+    /// It is known to bear no brake.
+    pub is_free: bool,
+}
 
 /// What one watch covers.
 #[derive(Clone, PartialEq, Eq, Hash)]
-pub(crate) struct Scope {
-    /// Empty for all.
-    pub namespace: String,
-    pub selector: &'static str,
+struct Scope {
+    api_version: String,
+    plural: String,
+    selector: &'static str,
+    /// A namespace, or for namespaces a name. Empty for the whole cluster.
+    place: String,
 }
 
 pub(crate) struct Watches {
     api: Api,
-    /// By API version and plural.
-    running: Mutex<HashMap<(String, String, Scope), Weak<Watch>>>,
+    running: Mutex<HashMap<Scope, Weak<Watch>>>,
 }
 
 /// Ends with its last follower.
@@ -46,11 +59,15 @@ struct Watch {
     _task: AbortOnDropHandle<()>,
 }
 
+type Listener = (Weak<Inbox>, HashSet<ObjectId>);
+
 struct Audience {
-    kind: Target,
-    scope: Scope,
-    listeners: Mutex<Vec<(Weak<Inbox>, HashSet<ObjectId>)>>,
+    /// An empty namespace or name means all.
+    pattern: Target,
+    selector: &'static str,
+    listeners: Mutex<Vec<Listener>>,
     forbidden: AtomicBool,
+    open: AtomicBool,
 }
 
 #[derive(Default)]
@@ -71,35 +88,60 @@ impl Watches {
         Self { api, running: Mutex::default() }
     }
 
-    pub fn follow<'a>(&self, targets: impl IntoIterator<Item = (&'a Target, Scope)>) -> Follower {
+    /// Adds these objects, each of which its label selector matches, to what `follower` hears of.
+    pub fn follow<'a>(&self, follower: &mut Follower, targets: impl IntoIterator<Item = (&'a Target, &'static str)>) {
         let mut kinds = HashMap::new();
-        for (target, scope) in targets {
-            let key = (target.api_version(), target.plural.clone(), scope);
-            kinds.entry(key).or_insert_with(|| (target, HashSet::new())).1.insert(target.id.clone());
+        for (target, selector) in targets {
+            let (api_version, plural) = (target.api_version(), target.plural.clone());
+            let whole = Scope { api_version, plural, selector, place: String::new() };
+            kinds.entry(whole).or_insert_with(Vec::new).push(target);
         }
-        let (mut follower, mut running) = (Follower::default(), locked(&self.running));
+        let mut running = locked(&self.running);
         running.retain(|_, watch| watch.strong_count() > 0);
-        for (key, (kind, ids)) in kinds {
-            let listener = (Arc::downgrade(&follower.inbox), ids);
-            let watch = match running.get(&key).and_then(Weak::upgrade) {
-                Some(watch) => {
-                    let mut listeners = locked(&watch.audience.listeners);
-                    listeners.retain(|(inbox, _)| inbox.strong_count() > 0);
-                    listeners.push(listener);
-                    drop(listeners);
-                    watch
-                }
-                None => {
-                    let (kind, scope, listeners) = (kind.clone(), key.2.clone(), Mutex::new(vec![listener]));
-                    let audience = Arc::new(Audience { kind, scope, listeners, forbidden: AtomicBool::new(false) });
-                    let task = tokio::spawn(audience.clone().serve(self.api.clone()));
-                    Arc::new(Watch { audience, _task: AbortOnDropHandle::new(task) })
-                }
-            };
-            running.insert(key, Arc::downgrade(&watch));
-            follower.watches.push(watch);
+        for (whole, targets) in kinds {
+            let is_of_kind = |scope: &&Scope| Scope { place: String::new(), ..(*scope).clone() } == whole;
+            let watched = running.keys().filter(is_of_kind).map(|scope| scope.place.as_str());
+            let places: HashSet<_> = watched.chain(targets.iter().map(|target| place_of(&target.id))).collect();
+            let is_narrow = places.len() <= PLACES_PER_KIND && !places.contains("");
+            let mut by_place = HashMap::<_, HashSet<_>>::new();
+            for Target { id, .. } in &targets {
+                by_place.entry(if is_narrow { place_of(id) } else { "" }).or_default().insert(id.clone());
+            }
+            for (place, ids) in by_place {
+                let (scope, listener) =
+                    (Scope { place: place.into(), ..whole.clone() }, (Arc::downgrade(&follower.inbox), ids));
+                let watch = match running.get(&scope).and_then(Weak::upgrade) {
+                    Some(watch) => watch.with(listener),
+                    None => Watch::start(&self.api, targets[0], &scope, listener),
+                };
+                running.insert(scope, Arc::downgrade(&watch));
+                follower.watches.push(watch);
+            }
         }
-        follower
+    }
+}
+
+fn place_of(id: &ObjectId) -> &str {
+    if id.is_namespace() { &id.name } else { &id.namespace }
+}
+
+impl Watch {
+    fn start(api: &Api, kind: &Target, Scope { place, selector, .. }: &Scope, listener: Listener) -> Arc<Self> {
+        let mut pattern = kind.clone();
+        (pattern.id.namespace, pattern.id.name) =
+            if kind.id.is_namespace() { (String::new(), place.clone()) } else { (place.clone(), String::new()) };
+        let (listeners, forbidden, open) = (Mutex::new(vec![listener]), AtomicBool::new(false), AtomicBool::new(false));
+        let audience = Arc::new(Audience { pattern, selector, listeners, forbidden, open });
+        let task = tokio::spawn(audience.clone().serve(api.clone()));
+        Arc::new(Self { audience, _task: AbortOnDropHandle::new(task) })
+    }
+
+    fn with(self: Arc<Self>, listener: Listener) -> Arc<Self> {
+        let mut listeners = locked(&self.audience.listeners);
+        listeners.retain(|(inbox, _)| inbox.strong_count() > 0);
+        listeners.push(listener);
+        drop(listeners);
+        self
     }
 }
 
@@ -114,9 +156,23 @@ impl Follower {
         std::mem::take(&mut locked(&self.inbox.news))
     }
 
+    /// Whether a change would be heard at once.
+    pub fn is_listening(&self) -> bool {
+        self.watches.iter().all(|watch| watch.audience.open.load(Ordering::Relaxed))
+    }
+
+    /// Whether the news that has not been taken shows a brake on one of these.
+    pub fn has_heard_brake(&self, holders: &[Target]) -> bool {
+        let news = locked(&self.inbox.news);
+        holders
+            .iter()
+            .filter_map(|holder| news.get(&holder.id))
+            .any(|heard| !heard.is_free && !heard.version.is_empty())
+    }
+
     pub fn warning(&self) -> Option<String> {
         let polled = self.watches.iter().filter(|watch| watch.audience.forbidden.load(Ordering::Relaxed));
-        let mut kinds: Vec<_> = polled.map(|watch| watch.audience.kind.plural.as_str()).collect();
+        let mut kinds: Vec<_> = polled.map(|watch| watch.audience.pattern.plural.as_str()).collect();
         kinds.sort_unstable();
         kinds.dedup();
         let (names, seconds) = (kinds.join(", "), POLL.as_secs());
@@ -130,57 +186,67 @@ impl Audience {
         let mut backoff = Backoff::up_to(LONGEST_RETRY);
         loop {
             let Err(error) = self.list_and_watch(&api, &mut backoff).await;
+            self.open.store(false, Ordering::Relaxed);
             if error.is(StatusCode::FORBIDDEN) {
                 self.forbidden.store(true, Ordering::Relaxed);
-                self.tell_all(&News::new());
+                self.tell_all(&News::new(), &Heard::default());
                 sleep(jittered(POLL)).await;
             } else {
-                tracing::debug!("the watch on {} ended: {error}", self.kind.plural);
+                tracing::debug!("the watch on {} ended: {error}", self.pattern.plural);
                 sleep(backoff.pause()).await;
             }
         }
     }
 
     async fn list_and_watch(&self, api: &Api, backoff: &mut Backoff) -> Result<std::convert::Infallible, ApiError> {
-        let Scope { namespace, selector } = &self.scope;
-        let (items, mut version) = api.list_metadata(&self.kind, namespace, selector).await?;
-        self.tell_all(&items.into_iter().map(|item| (self.id_of(&item), version_of(&item))).collect());
+        let (items, mut version) = api.list_metadata_like(&self.pattern, self.selector).await?;
+        self.tell_all(&items.into_iter().map(|item| (self.id_of(&item), Heard::of(&item))).collect(), &Heard::GONE);
         loop {
-            let mut changes = api.watch_metadata(&self.kind, namespace, selector, &version).await?;
+            let mut changes = api.watch_metadata_like(&self.pattern, self.selector, &version).await?;
+            self.open.store(true, Ordering::Relaxed);
             self.forbidden.store(false, Ordering::Relaxed);
             while let Some(change) = changes.try_next().await? {
                 *backoff = Backoff::up_to(LONGEST_RETRY);
                 let (Change::Written(object) | Change::Deleted(object) | Change::Bookmark(object)) = &change;
                 version = version_of(object);
                 match &change {
-                    Change::Written(_) => self.tell(&self.id_of(object), &version),
-                    Change::Deleted(_) => self.tell(&self.id_of(object), ""),
+                    Change::Written(_) => self.tell(&self.id_of(object), &Heard::of(object)),
+                    Change::Deleted(_) => self.tell(&self.id_of(object), &Heard::GONE),
                     Change::Bookmark(_) => {}
                 }
             }
+            self.open.store(false, Ordering::Relaxed);
             sleep(backoff.pause()).await;
         }
     }
 
-    fn tell(&self, id: &ObjectId, version: &str) {
+    fn tell(&self, id: &ObjectId, heard: &Heard) {
         for (inbox, _) in locked(&self.listeners).iter().filter(|(_, ids)| ids.contains(id)) {
-            deliver(inbox, [(id.clone(), version.into())]);
+            deliver(inbox, [(id.clone(), heard.clone())]);
         }
     }
 
-    fn tell_all(&self, listed: &News) {
+    fn tell_all(&self, listed: &News, unlisted: &Heard) {
         for (inbox, ids) in locked(&self.listeners).iter() {
-            deliver(inbox, ids.iter().map(|id| (id.clone(), listed.get(id).cloned().unwrap_or_default())));
+            deliver(inbox, ids.iter().map(|id| (id.clone(), listed.get(id).unwrap_or(unlisted).clone())));
         }
     }
 
     fn id_of(&self, object: &Value) -> ObjectId {
         let (namespace, name) = (object.text("/metadata/namespace").into(), object.text("/metadata/name").into());
-        ObjectId { namespace, name, ..self.kind.id.clone() }
+        ObjectId { namespace, name, ..self.pattern.id.clone() }
     }
 }
 
-fn deliver(inbox: &Weak<Inbox>, news: impl IntoIterator<Item = (ObjectId, String)>) {
+impl Heard {
+    const GONE: Self = Self { version: String::new(), is_free: true };
+
+    fn of(object: &Value) -> Self {
+        Self { version: version_of(object), is_free: object.annotation(SUSPEND).is_none() }
+    }
+}
+
+fn deliver(inbox: &Weak<Inbox>, news: impl IntoIterator<Item = (ObjectId, Heard)>) {
     if let Some(inbox) = inbox.upgrade() {
         locked(&inbox.news).extend(news);
         inbox.bell.notify_one();

@@ -8,14 +8,20 @@ use tender_proto::{
     task::{Bundle, Task},
 };
 
-use super::{Applier, Error, Outcome, health::Health, inventory::Inventory, outcome::Observed, scrub::Scrubber};
+use super::{
+    Applier, Error, Outcome,
+    health::Health,
+    inventory::{Inventory, Ledger},
+    outcome::Observed,
+    scrub::Scrubber,
+};
 use crate::{
     kubernetes::{ApiError, Fields, Target, is_path_segment},
     pace::concurrently,
 };
 
 impl Applier {
-    /// The objects whose annotation suspends the whole service.
+    /// The objects whose annotation suspends the whole service. The inventory is the last.
     pub(super) fn brake_holders(&self, task: &Task, inventory: &Inventory, namespace: Option<&str>) -> Vec<Target> {
         let home = inventory.home.as_ref().map(|home| home.name.as_str());
         let namespaces = [Some(self.namespace.as_str()), home, namespace].into_iter().flatten();
@@ -35,10 +41,20 @@ impl Applier {
                 live => live?,
             };
             if let Some(reason) = live.as_ref().and_then(|live| live.annotation(SUSPEND)) {
-                return Ok(Some(format!("{} is annotated {SUSPEND}: {reason}", holder.id)));
+                return Ok(Some(describe(holder, reason)));
             }
         }
         Ok(None)
+    }
+
+    /// As [`Self::read_brakes`], when the inventory has only just been read.
+    pub(super) async fn read_brakes_beside(
+        &self,
+        ledger: &Ledger,
+        holders: &[Target],
+    ) -> Result<Option<String>, ApiError> {
+        let Some((inventory, namespaces)) = holders.split_last() else { return Ok(None) };
+        Ok(self.read_brakes(namespaces).await?.or_else(|| Some(describe(inventory, ledger.brake()?))))
     }
 
     pub(super) async fn heed_brakes(&self, holders: &[Target]) -> Result<(), Error> {
@@ -82,4 +98,8 @@ impl Applier {
         outcome.unfinished = outcome.annotated != Some(reason);
         Ok(outcome)
     }
+}
+
+fn describe(holder: &Target, reason: &str) -> String {
+    format!("{} is annotated {SUSPEND}: {reason}", holder.id)
 }

@@ -13,7 +13,7 @@ use super::{
 use crate::{
     kubernetes::{Fields, ObjectId, Target},
     pace::concurrently,
-    watches::{Follower, Scope},
+    watches::{Follower, Heard},
 };
 
 const MANAGED_SELECTOR: &str = "fleet.tender.dev/managed=true";
@@ -28,28 +28,37 @@ pub(crate) struct Findings {
 
 impl Applier {
     pub(super) fn follow<'a>(&self, holders: &'a [Target], objects: impl Iterator<Item = &'a Target>) -> Follower {
-        // Namespaces are few, and one that no service manages may hold a brake.
-        let everywhere = |target: &Target| Scope {
-            namespace: String::new(),
-            selector: if target.id.is_namespace() { "" } else { MANAGED_SELECTOR },
-        };
-        let inventories = Scope { namespace: self.namespace.clone(), selector: inventory::LABEL };
-        let holders =
-            holders.iter().map(|it| (it, if it.id.is_namespace() { everywhere(it) } else { inventories.clone() }));
-        self.watches.follow(holders.chain(objects.map(|target| (target, everywhere(target)))))
+        let mut follower = Follower::default();
+        self.also_follow(&mut follower, holders, objects);
+        follower
+    }
+
+    pub(super) fn also_follow<'a>(
+        &self,
+        follower: &mut Follower,
+        holders: &'a [Target],
+        objects: impl Iterator<Item = &'a Target>,
+    ) {
+        // A namespace that no service manages may hold a brake.
+        let labelled = |selector| move |it: &'a Target| (it, if it.id.is_namespace() { "" } else { selector });
+        let holders = holders.iter().map(labelled(inventory::LABEL));
+        self.watches.follow(follower, holders.chain(objects.map(labelled(MANAGED_SELECTOR))));
     }
 
     /// Brings the outcome's health up to date. It only reads.
     pub async fn look(&self, outcome: &mut Outcome) -> Findings {
         let (news, mut findings) = (outcome.follower.take_news(), Findings::default());
-        if outcome.brake_holders.iter().any(|holder| news.contains_key(&holder.id)) {
+        let mut of_holders = outcome.brake_holders.iter().filter_map(|holder| news.get(&holder.id));
+        if of_holders.any(|heard| !heard.is_free || outcome.annotated.is_some()) {
             let read = self.read_brakes(&outcome.brake_holders).await;
             findings.brakes_moved = !read.is_ok_and(|annotated| annotated == outcome.annotated);
         }
         let moved = |object: &&mut Observed| {
             // A suspended object may lack the label, and so be beyond the watches.
             object.health.state == ServiceState::Suspended
-                || news.get(&object.target.id).is_some_and(|version| version.is_empty() || *version != object.version)
+                || news
+                    .get(&object.target.id)
+                    .is_some_and(|Heard { version, .. }| version.is_empty() || *version != object.version)
         };
         let scrubber = &outcome.scrubber;
         let read = async |object: &mut Observed| {

@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 use tender_proto::{
     codec,
     ids::{BlobId, Digest, Revision},
+    marks::SUSPEND,
     task::Applied,
 };
 
@@ -176,6 +177,11 @@ impl Ledger {
         let resource_version = record.text("/metadata/resourceVersion").into();
         let annotations = record["metadata"]["annotations"].clone();
         Ok(Self { inventory: stored.clone(), owner: owner.clone(), stored, resource_version, annotations })
+    }
+
+    /// As it was when the inventory was loaded.
+    pub fn brake(&self) -> Option<&str> {
+        self.annotations[SUSPEND].as_str()
     }
 
     pub fn is_stored(&self) -> bool {

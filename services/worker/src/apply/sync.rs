@@ -18,7 +18,7 @@ use super::{
     fleet,
     health::Health,
     hooks::Verdict,
-    inventory::{Entry, Home, Ledger, MadeJob},
+    inventory::{Entry, Home, Inventory, Ledger, MadeJob},
     normalize::Wanted,
     outcome::Observed,
     ownership::Owner,
@@ -29,12 +29,15 @@ use super::{
 use crate::{
     kubernetes::{Fields, ObjectId, Target},
     pace::concurrently,
+    watches::Follower,
 };
 
 /// A long pass reads the brakes again when its last reading is this old.
 const BRAKES_FRESH: Duration = Duration::from_millis(200);
 /// How many objects are converged between two chances to do so.
 const STRIDE: usize = 48;
+/// For this long after a reading, a pass of no more objects than that leaves the brakes to the watches.
+const WATCHES_TRUSTED: Duration = Duration::from_secs(5);
 
 /// A revision, planned, beside the service's inventory.
 pub(super) struct Round<'a> {
@@ -47,6 +50,8 @@ pub(super) struct Round<'a> {
     pub scrubber: Arc<Scrubber>,
     /// The objects that are the service's own. Writing any other is a takeover.
     held: HashSet<ObjectId>,
+    /// Those that no earlier pass has listed.
+    unlisted: HashSet<ObjectId>,
     options: SyncOptions,
     sensitive: Vec<Hidden>,
     brake_holders: Vec<Target>,
@@ -56,10 +61,15 @@ pub(super) struct Round<'a> {
 impl Applier {
     /// Goes as far as it can without waiting for a hook or for health.
     pub async fn apply(&self, task: &Task, bundle: Bundle) -> Result<Outcome, Error> {
-        let (ledger, namespace) = (self.open(task).await?, bundle.namespace.clone());
+        let (namespace, read) = (bundle.namespace.clone(), Instant::now());
+        // Followed before they are read, so that no brake falls between the two.
+        let followed = self.brake_holders(task, &Inventory::default(), Some(&namespace));
+        let (mut follower, ledger) = (self.follow(&followed, [].iter()), self.open(task).await?);
         let brake_holders = self.brake_holders(task, &ledger.inventory, Some(&namespace));
-        let read = Instant::now();
-        if let Some(reason) = self.read_brakes(&brake_holders).await? {
+        if brake_holders != followed {
+            self.also_follow(&mut follower, &brake_holders, [].iter());
+        }
+        if let Some(reason) = self.read_brakes_beside(&ledger, &brake_holders).await? {
             return self.obey(task, Some(&bundle), reason).await;
         }
         let mut round = Round::new(self, task, ledger, bundle).await?;
@@ -70,7 +80,7 @@ impl Applier {
             let reason = "this revision has no objects, so nothing is pruned; to remove them all, delete the service";
             return Err(Error::Invalid(reason.into()));
         }
-        let follower = self.follow(&brake_holders, plan.targets().chain(entries.iter().map(|it| &it.target)));
+        self.also_follow(&mut follower, &[], plan.targets().chain(entries.iter().map(|it| &it.target)));
         let mut outcome = Outcome { scrubber: round.scrubber.clone(), follower, brake_holders, ..Outcome::default() };
 
         let inventory = &mut round.ledger.inventory;
@@ -128,6 +138,7 @@ impl<'a> Round<'a> {
             plan,
             scrubber,
             held,
+            unlisted: HashSet::new(),
             options,
             sensitive,
             brake_holders,
@@ -141,6 +152,16 @@ impl<'a> Round<'a> {
         }
         self.brakes_read = Some(Instant::now());
         self.applier.heed_brakes(&self.brake_holders).await
+    }
+
+    async fn heed_brakes_among(&mut self, objects: usize, follower: &Follower) -> Result<(), Error> {
+        let is_recent = self.brakes_read.is_some_and(|read| read.elapsed() < WATCHES_TRUSTED);
+        if follower.has_heard_brake(&self.brake_holders) {
+            self.brakes_read = None;
+        } else if objects <= STRIDE && is_recent && follower.is_listening() {
+            return Ok(());
+        }
+        self.heed_brakes().await
     }
 
     pub fn pass(&self) -> Pass<'_> {
@@ -231,6 +252,7 @@ impl<'a> Round<'a> {
         let inventory = &mut self.ledger.inventory;
         let known: HashMap<_, _> = inventory.entries.iter().map(|it| (it.target.id.clone(), it.uid.clone())).collect();
         let wanted: HashSet<_> = self.plan.objects.iter().map(|object| &object.target.id).collect();
+        self.unlisted = wanted.iter().filter(|id| !known.contains_key(id)).map(|&id| id.clone()).collect();
         let planned = self.plan.objects.iter().map(|object| {
             // An apply may create the object anew, so its old UID cannot be trusted if this pass is cut off.
             let uid = known.get(&object.target.id).filter(|_| inventory.applied).cloned().flatten();
@@ -257,7 +279,7 @@ impl<'a> Round<'a> {
         let mut results = Vec::new();
         let strides: Vec<_> = objects.chunk_by(|a, b| a.wave == b.wave).flat_map(|wave| wave.chunks(STRIDE)).collect();
         for stride in strides {
-            self.heed_brakes().await?;
+            self.heed_brakes_among(objects.len(), &outcome.follower).await?;
             let pass = self.pass();
             results.extend(concurrently(stride.iter().map(|object| self.converge_one(&pass, object)).collect()).await);
         }
@@ -277,7 +299,11 @@ impl<'a> Round<'a> {
     async fn converge_one(&self, pass: &Pass<'_>, object: &Planned) -> Result<Converged, String> {
         let called_off = fleet::call_off_deletion(&self.applier.api, (&self.owner, &self.resource), &object.target);
         called_off.await.map_err(|error| self.scrubber.describe(&object.target.id, &error))?;
-        pass.converge(object).await
+        // A namespace or a CRD is often there already.
+        match self.unlisted.contains(&object.target.id) && !object.target.id.is_foundation() {
+            true => pass.converge_new(object).await,
+            false => pass.converge(object).await,
+        }
     }
 
     fn made_job(&mut self, object: &Planned) -> Option<&mut MadeJob> {

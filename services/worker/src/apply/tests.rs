@@ -237,6 +237,25 @@ async fn a_brake_stops_a_pass_that_is_under_way() {
 }
 
 #[tokio::test]
+async fn a_small_pass_hears_of_a_brake_from_its_watch() {
+    let lab = lab!("overheard");
+    expect(Healthy, lab.apply("a", 1, &[map("first")]).await);
+    let holders = [Target::namespace("overheard")];
+    let (follower, held_up) = (lab.applier.follow(&holders, [].iter()), lab.applier.lock(&lab.map("first").id).await);
+    let objects = [map("first"), annotated("later", json!({"argocd.argoproj.io/sync-wave": "9"}))];
+    let brake = async {
+        while lab.applier.open(&task("a", 1)).await.is_ok() {}
+        lab.api.merge(&holders[0], &json!({"metadata": {"annotations": {SUSPEND: "incident"}}})).await.unwrap();
+        while !follower.has_heard_brake(&holders) {
+            tokio::task::yield_now().await;
+        }
+        drop(held_up);
+    };
+    assert!(matches!(tokio::join!(lab.apply("a", 2, &objects), brake).0, Err(Error::Braked(_))));
+    assert_eq!(lab.has(["later"]).await, [false]);
+}
+
+#[tokio::test]
 async fn a_stale_failed_or_empty_revision_deletes_nothing() {
     let lab = lab!("stale");
     expect(Healthy, lab.apply("a", 5, &[map("old")]).await);

@@ -38,6 +38,8 @@ use crate::kubernetes::{
 const SETTLING: [u64; 12] = [10, 20, 40, 80, 150, 300, 600, 1200, 2400, 5000, 5000, 5000];
 /// How many of those an object spends on a kind that the server does not serve yet, or on others' writes.
 const UNSERVED_TRIES: usize = 7;
+/// No object has this version. So an apply that names it can create an object, but never change one.
+const NO_VERSION: &str = "9223372036854775807";
 
 /// What the objects of one pass share.
 pub(super) struct Pass<'a> {
@@ -99,9 +101,19 @@ impl<'a> Pass<'a> {
 
     /// Writes only if the object differs, so it may be called at any time.
     pub async fn converge(&self, object: &Planned) -> Result<Converged, String> {
+        self.converge_as(object, false).await
+    }
+
+    /// As [`Self::converge`], with one request less if the object is not there, and one more if it is.
+    pub async fn converge_new(&self, object: &Planned) -> Result<Converged, String> {
+        self.converge_as(object, true).await
+    }
+
+    async fn converge_as(&self, object: &Planned, is_new: bool) -> Result<Converged, String> {
         let (target, wanted) = (&object.target, Wanted::new(object, self.options)?);
         let span = self.scrubber.span(&target.id);
-        let (converged, established) = span.attempt(self.persist(target, || self.write(target, &wanted))).await?;
+        let (converged, established) =
+            span.attempt(self.persist(target, || self.write(target, &wanted, is_new))).await?;
         span.set("tender.written", matches!(converged, Converged::Live { written: true, .. }));
         if target.id.is_crd() && !established && matches!(converged, Converged::Live { .. }) {
             self.await_established(target).await?;
@@ -143,15 +155,17 @@ impl<'a> Pass<'a> {
     }
 
     /// Also says whether the object is an established CRD that needed no write.
-    async fn write(&self, target: &Target, wanted: &Wanted) -> Result<(Converged, bool), Error> {
+    async fn write(&self, target: &Target, wanted: &Wanted, is_new: bool) -> Result<(Converged, bool), Error> {
         let (Applier { api, memory, .. }, id) = (self.applier, &target.id);
         let _lock = self.applier.lock(id).await;
-        let Some(live) = api.get(target).await? else {
-            let body = wanted.fresh();
-            let live = api.apply(target, &body).await?;
-            memory.keep(id, memory.recall(id, &live), &body, &live);
-            return Ok((self.converged(target, &live, true, &[]), false));
-        };
+        if is_new {
+            match self.create(target, wanted, Some(NO_VERSION)).await {
+                // Whatever the reason, it may concern an object that is there.
+                Err(ApiError::Refused { .. }) => {}
+                created => return Ok((created?, false)),
+            }
+        }
+        let Some(live) = api.get(target).await? else { return Ok((self.create(target, wanted, None).await?, false)) };
         if let Some(reason) = live.annotation(SUSPEND) {
             return Ok((Converged::Suspended { reason: self.scrubber.scrub(reason) }, false));
         }
@@ -184,6 +198,15 @@ impl<'a> Pass<'a> {
         memory.keep(id, record, &fitted.body, &live);
         let established = !written && live.condition_at("Established", "True").is_some();
         Ok((self.converged(target, &live, written, &fitted.ceded), established))
+    }
+
+    async fn create(&self, target: &Target, wanted: &Wanted, version: Option<&str>) -> Result<Converged, ApiError> {
+        let (Applier { api, memory, .. }, id, body) = (self.applier, &target.id, wanted.fresh());
+        let mut sent = body.clone();
+        put(&mut sent, &path(&["metadata", "resourceVersion"]), version.map(Into::into));
+        let live = api.apply(target, &sent).await?;
+        memory.keep(id, memory.recall(id, &live), &body, &live);
+        Ok(self.converged(target, &live, true, &[]))
     }
 
     fn converged(&self, target: &Target, live: &Value, written: bool, ceded: &[Taken]) -> Converged {

@@ -297,7 +297,8 @@ async fn observing_and_lookups_write_nothing() {
 #[tokio::test]
 async fn a_worker_that_may_not_watch_polls_and_says_so() {
     let Some(mut story) = Story::start("confined").await else { return };
-    for namespace in ["confined", "confined-worker"] {
+    let others = ["confined-a", "confined-b", "confined-c"];
+    for namespace in ["confined", "confined-worker"].into_iter().chain(others) {
         story.api.create_namespace(&json!({"name": namespace})).await.unwrap();
         let grant =
             ["create", "rolebinding", "worker", "--clusterrole=cluster-admin", "--user=confined", "-n", namespace];
@@ -311,6 +312,15 @@ async fn a_worker_that_may_not_watch_polls_and_says_so() {
     story.restart().await;
 
     story.publish(1, &[map("x", "1")]);
+    while !story.report(Healthy, "").await.warnings.concat().contains("may not watch namespaces,") {}
+
+    // In this many namespaces, ConfigMaps take a watch across the cluster.
+    let elsewhere = |namespace: &str| {
+        let mut object = map("x", "1");
+        object["metadata"]["namespace"] = namespace.into();
+        object
+    };
+    story.publish(2, &[&[map("x", "1")], others.map(elsewhere).as_slice()].concat());
     while !story.report(Healthy, "").await.warnings.concat().contains("may not watch configmaps") {}
     story.patch(story.map("x"), json!({"data": {"a": "drift"}})).await;
     story.until(story.map("x"), |live| live["data"]["a"] == "1").await;

@@ -181,6 +181,23 @@ async fn an_unchanged_object_is_not_written_even_after_a_restart() {
 }
 
 #[tokio::test]
+async fn an_object_that_is_taken_for_new_is_created_in_one_request_and_never_overwritten() {
+    // A server of its own, since the requests are counted.
+    let Some(lab) = Lab::start("unread", || Arc::new(Kubernetes::start())).await else { return };
+    let (owner, scrubber, held) = (lab.owner(), Scrubber::default(), HashSet::new());
+    let pass = Pass::new(&lab.applier, &owner, &scrubber, &lab.options, &lab.sensitive, &held);
+    let body = deployment("web");
+    assert!(matches!(pass.converge_new(&lab.plan(&body)).await, Ok(Converged::Live { written: true, .. })));
+    assert_eq!(lab.applies().await, [1, 0]);
+    assert!(!lab.converge(&body).await);
+
+    lab.kubectl("annotate deployment web fleet.tender.dev/suspend=incident", &Value::Null);
+    let (before, changed) = (lab.live(&body).await, with(body.clone(), "spec replicas", Some(5.into())));
+    assert!(matches!(pass.converge_new(&lab.plan(&changed)).await, Ok(Converged::Suspended { .. })));
+    assert_eq!(lab.live(&body).await, before);
+}
+
+#[tokio::test]
 async fn replicas_are_left_to_an_autoscaler_and_to_no_one_else() {
     let Some(lab) = Lab::start("replicas", Kubernetes::shared).await else { return };
     let replicas = async |body: &Value| {
