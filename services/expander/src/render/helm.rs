@@ -28,6 +28,9 @@ use crate::{
 /// The name of the kubeconfig in helm's home. It exists only while a chart may look something up.
 pub const KUBECONFIG: &str = "kubeconfig";
 pub const TIME_LIMIT: Duration = Duration::from_secs(120);
+/// helm does one thing at a time and soon ends, so more threads, and collecting garbage while it is small, only cost time.
+const GO_RUNTIME: [(&str, &str); 4] =
+    [("GOMAXPROCS", "1"), ("GOGC", "400"), ("GOMEMLIMIT", "512MiB"), ("GODEBUG", "memprofilerate=0")];
 const APPLIED_HOOKS: [&str; 4] = ["pre-install", "post-install", "pre-upgrade", "post-upgrade"];
 const SOURCE_MARK: &str = "\n---\n# Source: ";
 const POSTRENDER: &str = "helm.kustomizePostrender";
@@ -193,6 +196,7 @@ pub fn keeps(object: &Value, ignore_hooks: bool) -> bool {
 /// Keeps helm from the settings, plugins and clusters of the expander's user.
 pub fn isolate(command: &mut Command, home: &Path) {
     command.env("HOME", home).env("TMPDIR", home).env("KUBECONFIG", home.join(KUBECONFIG)).env("HELM_NO_PLUGINS", "1");
+    command.envs(GO_RUNTIME);
 }
 
 /// The flags of `helm template` that describe the cluster.
