@@ -2,6 +2,7 @@
 
 use std::fs::{self, File};
 use std::io::Read;
+use std::net::Ipv4Addr;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError, Weak};
 
@@ -21,7 +22,7 @@ const ETCD_PEER_URL: &str = "unix://etcd:2";
 #[derive(Debug)]
 pub struct Kubernetes {
     api_server: Process,
-    _etcd: Process,
+    etcd: Process,
     _port: Port,
     dir: TempDir,
 }
@@ -37,11 +38,20 @@ impl Kubernetes {
 
     /// [`Kubernetes::start`], with more flags for the API server.
     pub fn start_with(flags: &[&str]) -> Self {
+        Self::with(etcd().arg("--unsafe-no-fsync"), Ipv4Addr::LOCALHOST, flags)
+    }
+
+    /// For a benchmark: its etcd syncs to disk. Give another address than loopback only in a private network.
+    pub fn syncing_at(address: Ipv4Addr) -> Self {
+        Self::with(etcd(), address, &[])
+    }
+
+    fn with(etcd: Program, address: Ipv4Addr, flags: &[&str]) -> Self {
         let (dir, port) = (temp_dir(), Port::reserve());
         write_credentials(dir.path(), &port);
-        let etcd = etcd().dir(dir.path()).spawn("etcd");
-        let api_server = api_server(&port).args(flags).dir(dir.path()).spawn("kube-apiserver");
-        let mut kubernetes = Self { api_server, _etcd: etcd, _port: port, dir };
+        let etcd = etcd.dir(dir.path()).spawn("etcd");
+        let api_server = api_server(address, &port).args(flags).dir(dir.path()).spawn("kube-apiserver");
+        let mut kubernetes = Self { api_server, etcd, _port: port, dir };
         kubernetes.wait_until_ready();
         kubernetes
     }
@@ -65,6 +75,11 @@ impl Kubernetes {
     /// The server's process, for a test that pauses or restarts a server of its own.
     pub fn api_server(&mut self) -> &mut Process {
         &mut self.api_server
+    }
+
+    /// Of the server and its etcd, for [`Usage`](crate::Usage).
+    pub fn process_ids(&self) -> Vec<u32> {
+        vec![self.api_server.id(), self.etcd.id()]
     }
 
     pub fn wait_until_ready(&mut self) {
@@ -137,17 +152,17 @@ fn write_credentials(dir: &Path, port: &Port) {
 
 fn etcd() -> Program {
     Program::tool("etcd")
-        .args(["--data-dir=etcd", "--unsafe-no-fsync"])
+        .arg("--data-dir=etcd")
         .args(["--listen-client-urls", ETCD_CLIENT_URL, "--advertise-client-urls", ETCD_CLIENT_URL])
         .args(["--listen-peer-urls", ETCD_PEER_URL, "--initial-advertise-peer-urls", ETCD_PEER_URL])
         .arg(format!("--initial-cluster=default={ETCD_PEER_URL}"))
 }
 
-fn api_server(port: &Port) -> Program {
+fn api_server(address: Ipv4Addr, port: &Port) -> Program {
     Program::tool("kube-apiserver").args([
         &format!("--etcd-servers={ETCD_CLIENT_URL}"),
         &format!("--secure-port={port}"),
-        "--bind-address=127.0.0.1",
+        &format!("--bind-address={address}"),
         "--advertise-address=127.0.0.1",
         "--endpoint-reconciler-type=none",
         "--service-cluster-ip-range=10.96.0.0/16",
