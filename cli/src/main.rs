@@ -64,6 +64,10 @@ fn run(cli: Cli) -> anyhow::Result<()> {
         Command::Serve(_) | Command::Dev(_) => tokio::runtime::Builder::new_multi_thread(),
         _ => tokio::runtime::Builder::new_current_thread(),
     };
+    if let Command::Serve(args::Service::Worker(_)) = cli.command {
+        // A worker mostly waits, and a thread for each core of a large node would each keep memory of its own.
+        runtime.worker_threads(2);
+    }
     let runtime = runtime.enable_all().build()?;
     let result = runtime.block_on(async {
         tender_telemetry::install(match cli.command {
