@@ -3,14 +3,15 @@
 use std::collections::BTreeSet;
 use std::fs;
 use std::path::Path;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use serde_json::Value;
+use serde_json::{Value, json};
 use tender_bus::server::{server_configuration, tls_configuration};
 
 use crate::{Flow, Port, Process, Proxy, Signal, SmallDisk, background, eventually};
 
 const NODES: usize = 3;
+const TIME_TO_CATCH_UP: Duration = Duration::from_secs(40);
 const DISK_MEGABYTES: u32 = 192;
 
 #[derive(Debug)]
@@ -54,8 +55,8 @@ impl NatsCluster {
         let _ = rustls::crypto::ring::default_provider().install_default();
         let http = reqwest::Client::builder().no_proxy().tls_certs_only([]).timeout(Duration::from_secs(3));
         let http = http.build().expect("make an HTTP client");
-        let cluster = Self { nodes: nodes.collect(), routes, _nowhere: nowhere, http };
-        eventually("the NATS cluster", || cluster.health());
+        let mut cluster = Self { nodes: nodes.collect(), routes, _nowhere: nowhere, http };
+        cluster.settle();
         cluster
     }
 
@@ -68,19 +69,39 @@ impl NatsCluster {
         self.routes.iter().filter(|(ends, _)| ends.contains(&node)).for_each(|(_, proxy)| proxy.set(flow));
     }
 
-    /// Whether each stream has a leader, and both other nodes are up to date with it. `/healthz` will not do: after a
-    /// crash it may fail for good, over a consumer that was in memory.
-    pub fn health(&self) -> Result<(), String> {
-        let (mut streams, mut sound) = (BTreeSet::new(), BTreeSet::new());
+    /// Waits until every node is up to date. NATS 2.10.27 can bring up a route that works only one way, so a node that
+    /// stays behind is restarted, as its operator would. Gives those that were.
+    pub fn settle(&mut self) -> Vec<String> {
+        let (mut since, mut restarted) = (Instant::now(), Vec::new());
+        eventually("every NATS node to be up to date", || {
+            let behind = self.behind()?;
+            let Some(node) = behind.first().copied() else { return Ok(()) };
+            if since.elapsed() > TIME_TO_CATCH_UP {
+                self.nodes[node].process.restart();
+                restarted.push(name(node));
+                since = Instant::now();
+            }
+            Err(format!("{} is behind", name(node)))
+        });
+        restarted
+    }
+
+    /// The nodes that some leader finds behind. `/healthz` will not do: after a crash it may fail for good, over a
+    /// consumer that was in memory.
+    fn behind(&self) -> Result<BTreeSet<usize>, String> {
+        let (mut leaderless, mut led, mut behind) = (BTreeSet::new(), BTreeSet::new(), BTreeSet::new());
         for node in 0..NODES {
-            for stream in self.streams(node)? {
-                let followers = stream["cluster"]["replicas"].as_array().into_iter().flatten();
-                let is_followed = followers.filter(|follower| follower["current"] == true).count() == NODES - 1;
-                sound.extend((is_led_by(&stream, node) && is_followed).then(|| stream["name"].to_string()));
-                streams.insert(stream["name"].to_string());
+            let report = self.monitor(node, "jsz?streams=true")?;
+            let whole = json!({"name": "the cluster", "cluster": report["meta_cluster"]});
+            for group in streams(&report).chain([&whole]) {
+                let is_leader = is_led_by(group, node);
+                if is_leader { &mut led } else { &mut leaderless }.insert(group["name"].to_string());
+                let followers = || group["cluster"]["replicas"].as_array().into_iter().flatten();
+                let is_current = |other| followers().any(|it| it["name"] == name(other) && it["current"] == true);
+                behind.extend((0..NODES).filter(|other| is_leader && *other != node && !is_current(*other)));
             }
         }
-        if streams == sound { Ok(()) } else { Err(format!("not up to date: {:?}", &streams - &sound)) }
+        if leaderless.is_subset(&led) { Ok(behind) } else { Err(format!("no leader: {:?}", &leaderless - &led)) }
     }
 
     /// A node that takes itself for this stream's leader.
@@ -90,18 +111,9 @@ impl NatsCluster {
     }
 
     /// What one node says of its copy of a stream.
-    pub fn replica(&self, node: usize, stream: &str) -> Result<Value, String> {
-        let found = self.streams(node)?.into_iter().find(|it| it["name"] == stream);
+    fn replica(&self, node: usize, stream: &str) -> Result<Value, String> {
+        let found = streams(&self.monitor(node, "jsz?streams=true")?).find(|it| it["name"] == stream).cloned();
         found.ok_or_else(|| format!("{} lacks {stream}", name(node)))
-    }
-
-    fn streams(&self, node: usize) -> Result<Vec<Value>, String> {
-        let report = self.monitor(node, "jsz?streams=true")?;
-        if report["meta_cluster"]["leader"].as_str().is_none_or(str::is_empty) {
-            return Err(format!("{} knows of no leader of the cluster", name(node)));
-        }
-        let accounts = report["account_details"].as_array().into_iter().flatten();
-        Ok(accounts.filter_map(|account| account["stream_detail"].as_array()).flatten().cloned().collect())
     }
 
     pub fn monitor(&self, node: usize, path: &str) -> Result<Value, String> {
@@ -109,6 +121,11 @@ impl NatsCluster {
         let answer = background().block_on(async { request.send().await?.json().await });
         answer.map_err(|error| format!("{}: {error}", name(node)))
     }
+}
+
+fn streams(report: &Value) -> impl Iterator<Item = &Value> {
+    let accounts = report["account_details"].as_array().into_iter().flatten();
+    accounts.filter_map(|account| account["stream_detail"].as_array()).flatten()
 }
 
 fn is_led_by(stream: &Value, node: usize) -> bool {

@@ -17,6 +17,8 @@ pub enum Fact {
     Recovered,
     /// This client has finished a piece of work.
     Finished(String),
+    /// This node stayed behind after the healing.
+    NatsRestarted(String),
     /// A process has ended although no fault ended it.
     Crashed(String),
 

@@ -18,10 +18,10 @@ impl Lab {
     fn start() -> (Self, Bus, NatsLink) {
         let dir = temp_dir();
         Program::new(tools::tender()).arg("init").arg(dir.path()).run();
-        let lab = Self { nats: NatsCluster::start(dir.path()), dir };
+        let mut lab = Self { nats: NatsCluster::start(dir.path()), dir };
         let (bus, link) = lab.connect_through(0);
         eventually("the streams", || now(bus.create_streams()));
-        eventually("every copy of the streams", || lab.nats.health());
+        lab.nats.settle();
         (lab, bus, link)
     }
 

@@ -6,9 +6,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use tempfile::TempDir;
-use tender_tests::{
-    Client, NatsCluster, NatsLink, Port, Process, Program, Runners, Signal, deadline, eventually, temp_dir, tools,
-};
+use tender_tests::{Client, NatsCluster, NatsLink, Port, Process, Program, Runners, Signal, deadline, temp_dir, tools};
 
 use super::api::{Addresses, Api};
 use super::clusters::Clusters;
@@ -161,8 +159,8 @@ impl Site {
         }
     }
 
-    pub fn await_nats(&self) {
-        eventually("every NATS node to be up to date", || self.nats.health());
+    pub fn await_nats(&mut self) {
+        self.nats.settle().into_iter().for_each(|node| self.history.record(Fact::NatsRestarted(node)));
     }
 }
 

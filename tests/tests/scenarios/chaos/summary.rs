@@ -9,6 +9,7 @@ pub fn of(evidence: &Evidence) -> String {
     let count = |fits: fn(&Fact) -> bool| evidence.facts().filter(|fact| fits(fact)).count();
     format!(
         "{} faults; {} notes, {} versions, {} services deleted, {} runs of which {} applied and {} were lost, {} events\n\
+         {} restarts of a NATS node that stayed behind\n\
          seconds from the last fault to a whole piece of work by every client, while the faults last: {:?}\n\
          seconds from healing to progress by every client: {:?}",
         count(|fact| matches!(fact, Fact::Fault(_))),
@@ -19,6 +20,7 @@ pub fn of(evidence: &Evidence) -> String {
         evidence.applies().len(),
         evidence.runs.values().filter(|run| run.phase == Phase::Lost).count(),
         evidence.events.len(),
+        count(|fact| matches!(fact, Fact::NatsRestarted(_))),
         seconds_until(evidence, &Fact::Endured),
         seconds_until(evidence, &Fact::Recovered),
     )
