@@ -47,8 +47,10 @@ async fn sweep_if_due(store: &Store, keep_runs: usize, pause: Duration) -> Resul
     // If NATS has only just come back, the other services need a moment to say that they are there.
     tokio::time::sleep(pause).await;
     let (Some(sweep), began) = (store.due_sweep().await?, Instant::now()) else { return Ok(()) };
-    let expired = if sweep.is_first() { 0 } else { runs::expire(store, keep_runs, sweep.horizon()).await? };
+    let (is_first, horizon) = (sweep.is_first(), sweep.horizon());
     let Swept { removed, condemned } = sweep.run().await?;
+    // Only now, since a process that was away learns from the sweep's ledger that it has missed something.
+    let expired = if is_first { 0 } else { runs::expire(store, keep_runs, horizon).await? };
     tracing::info!(
         "swept in {:.1?}: {expired} runs expired, {removed} chunks of blobs removed, {condemned} more condemned",
         began.elapsed()
