@@ -12,6 +12,8 @@ use crate::{Error, auth::Credentials, cluster::Cluster, login::Login, tls, unava
 
 /// A resource of 3 MiB, or a render request that carries one, must fit in one message.
 pub(crate) const MAX_PAYLOAD: usize = 8 << 20;
+/// As long as the server waits. When a whole fleet comes back, a handshake that is given up only adds to the rush.
+const FLEET_HANDSHAKE: Duration = Duration::from_secs(10);
 const OLDEST_SERVER: (i64, i64, i64) = (2, 10, 27);
 pub(crate) const REQUEST_TIMEOUT: Duration = Duration::from_secs(10);
 
@@ -194,7 +196,7 @@ fn options(
         std::future::ready(())
     });
     Ok(match inbox {
-        Some(inbox) => options.custom_inbox_prefix(inbox),
+        Some(inbox) => options.custom_inbox_prefix(inbox).connection_timeout(FLEET_HANDSHAKE),
         None => options,
     })
 }
