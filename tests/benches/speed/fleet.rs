@@ -77,12 +77,17 @@ impl Fleet {
 
     /// Ends when each cluster's object of this kind has been seen to be right, and says when that was.
     fn watch(&self, kind: usize, service: &str, release: &str) -> impl Future<Output = Instant> + use<> {
-        let path = format!("{}&watch=true&resourceVersion=0", selection(kind, service));
-        let mut response = RUNTIME.block_on(async { self.server.request(Method::GET, &path).send().await }).unwrap();
+        let request = self.server.request(Method::GET, &format!("{}&watch=true", selection(kind, service)));
+        let open = move || request.try_clone().unwrap().query(&[("resourceVersion", "0")]).send();
+        let mut response = RUNTIME.block_on(async { open().await }).unwrap().error_for_status().unwrap();
         let (mut wanted, mut unread) = (self.wanted(kind, service, release), Vec::new());
         async move {
             while !wanted.is_empty() {
-                unread.extend(response.chunk().await.unwrap().expect("the watch goes on"));
+                match response.chunk().await.unwrap() {
+                    Some(chunk) => unread.extend(chunk),
+                    // A busy server ends a watch that falls behind. The next one begins with every object.
+                    None => (response, unread) = (open().await.unwrap().error_for_status().unwrap(), Vec::new()),
+                }
                 while let Some(end) = unread.iter().position(|byte| *byte == b'\n') {
                     let event: Value = serde_json::from_slice(unread.drain(..=end).as_slice()).unwrap();
                     assert!(event["type"] == "ADDED" || event["type"] == "MODIFIED", "{event}");
