@@ -76,7 +76,8 @@ impl<'a> Pursuit<'a> {
         }
     }
 
-    pub async fn run(mut self) -> Option<()> {
+    /// `last` is the service's last outcome, which keeps the watches open until the next one follows them.
+    pub async fn run(mut self, last: &mut Option<Outcome>) -> Option<()> {
         if let Some(refusal) = refusal(&self.assignment.task) {
             let outcome = self.failure(refusal).await;
             self.report(&outcome);
@@ -86,11 +87,9 @@ impl<'a> Pursuit<'a> {
         unless_superseded(&self.orders, async { brakes.wait_for(Option::is_some).await.is_ok() })
             .await?
             .then_some(())?;
-        let mut outcome = self.pass().await?;
         loop {
-            self.follow(&mut outcome).await?;
-            // The old outcome keeps the watches open until the new one follows them.
-            outcome = self.pass().await?;
+            let outcome = self.pass().await?;
+            self.follow(last.insert(outcome)).await?;
         }
     }
 

@@ -79,6 +79,7 @@ impl Services {
 
     /// One driver per service, so two of its passes never overlap.
     async fn drive(self: Arc<Self>, service: String, mut orders: Orders) {
+        let mut last_outcome = None;
         loop {
             let assignment = orders.borrow_and_update().clone();
             match &assignment {
@@ -86,9 +87,13 @@ impl Services {
                     let (revision, trace_id) =
                         (assignment.task.revision.counter, assignment.trace.as_ref().map(Trace::id));
                     let span = tracing::info_span!("service", service, revision, trace_id);
-                    Pursuit::new(&self, assignment, orders.clone()).run().instrument(span).await;
+                    Pursuit::new(&self, assignment, orders.clone()).run(&mut last_outcome).instrument(span).await;
                 }
                 None => self.outbox.forget(&service),
+            }
+            // Only a task that is already waiting has use for the watches.
+            if !orders.has_changed().unwrap_or(false) {
+                last_outcome = None;
             }
             if orders.changed().await.is_err() {
                 return;
