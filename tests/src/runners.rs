@@ -43,12 +43,24 @@ impl Runners {
 
     /// The harnesses that hold their locks, and so still have the pids that are recorded.
     pub fn live_harnesses(&self) -> Vec<Pid> {
+        self.live_harnesses_in(self.folders())
+    }
+
+    pub fn live_harness(&self, run_id: &str) -> Option<Pid> {
+        self.live_harnesses_in(self.folder_of(run_id)).pop()
+    }
+
+    fn folder_of(&self, run_id: &str) -> Option<PathBuf> {
+        self.folders().into_iter().find(|dir| dir.to_string_lossy().contains(&format!(".{run_id}.")))
+    }
+
+    fn live_harnesses_in(&self, folders: impl IntoIterator<Item = PathBuf>) -> Vec<Pid> {
         let live = |folder: PathBuf| {
             let pid = Pid::from_raw(fs::read_to_string(folder.join("harness.pid")).ok()?.parse().ok()?)?;
             let lock = fs::File::open(folder.join("harness.lock")).ok()?;
             matches!(lock.try_lock_shared(), Err(fs::TryLockError::WouldBlock)).then_some(pid)
         };
-        self.folders().into_iter().filter_map(live).collect()
+        folders.into_iter().filter_map(live).collect()
     }
 
     /// SIGKILL for the run's harness alone.
@@ -65,8 +77,7 @@ impl Runners {
     #[track_caller]
     pub fn harness_pid(&self, run_id: &str) -> Pid {
         eventually("the harness's pid", || {
-            let folder = self.folders().into_iter().find(|dir| dir.to_string_lossy().contains(&format!(".{run_id}.")));
-            let text = folder.and_then(|folder| fs::read_to_string(folder.join("harness.pid")).ok());
+            let text = self.folder_of(run_id).and_then(|folder| fs::read_to_string(folder.join("harness.pid")).ok());
             text.and_then(|text| Pid::from_raw(text.parse().ok()?)).ok_or("it is not recorded".into())
         })
     }

@@ -106,8 +106,13 @@ impl Worker<'_> {
     }
 
     pub async fn reports(&self, call: SendReports) -> Result<(), Refusal> {
-        let _turn = self.gateway.report_turns.take(call.reports.len()).await?;
-        try_join_all(call.reports.into_iter().map(|report| self.report(report))).await.map(drop)
+        let mut reports = call.reports.into_iter();
+        while reports.len() > 0 {
+            let _turn = self.gateway.report_turns.take(self.cluster, reports.len()).await?;
+            try_join_all(reports.by_ref().take(crate::quota::REPORTS_PER_TURN).map(|report| self.report(report)))
+                .await?;
+        }
+        Ok(())
     }
 
     /// A report on any revision but the newest changes nothing, unless it shows that a restore has lost that one.

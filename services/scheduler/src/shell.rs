@@ -308,7 +308,10 @@ impl Shell {
                 let asked = codec::decode(&message.payload).ok().zip(message.reply);
                 self.syncs.extend(asked.map(|(request, reply)| (request, reply, Instant::now())));
             }
-            Input::Reconnected => self.observe(Event::Reconnected),
+            Input::Reconnected => {
+                self.unanswered.clear();
+                self.observe(Event::Reconnected);
+            }
             Input::Members => {}
         }
         Ok(())

@@ -72,6 +72,11 @@ impl Unanswered {
         }
     }
 
+    /// For when the core asks everything again.
+    pub fn clear(&mut self) {
+        self.jobs.clear();
+    }
+
     /// Every answer that has arrived by `now` must have been taken in.
     pub fn take_lost(&mut self, now: Instant) -> Vec<Decision> {
         let emptied = *self.emptied.borrow();

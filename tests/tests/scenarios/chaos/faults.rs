@@ -112,9 +112,14 @@ fn rescale(site: &mut Site, rng: &mut Rng) -> String {
     oldest.map(|index| site.replicas[index].name.as_str()).join(", ")
 }
 
+/// One whose APPLY has begun, since that is what must never be repeated.
 fn signal_runner(site: &Site, signal: Signal) -> (String, Healing) {
-    let pid = eventually("a runner", || {
-        let mut harnesses = site.runners.live_harnesses().into_iter();
+    let earlier = site.history.read().len();
+    let pid = eventually("a runner that applies", || {
+        let mut harnesses = site.history.read().into_iter().skip(earlier).filter_map(|entry| match entry.fact {
+            Fact::Applied(run) => site.runners.live_harness(&run),
+            _ => None,
+        });
         harnesses.find(|pid| kill_process(*pid, signal).is_ok()).ok_or("there is none".into())
     });
     let resume = move |site: &mut Site| {

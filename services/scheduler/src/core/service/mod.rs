@@ -226,7 +226,7 @@ impl Service {
         }
     }
 
-    /// The request never reached the queue.
+    /// The request never reached the queue, or was lost there.
     pub fn unsent(&mut self, request: &Request, retry: Timestamp, agenda: &mut Agenda) {
         match &request.job {
             Job::Resolve(_) => {
@@ -236,8 +236,9 @@ impl Service {
                 agenda.at(retry, Work::claim(&self.name, &request.ticket.owner));
             }
             Job::Render(render) => {
-                for handle in render.targets.iter().map(|target| &target.cluster.handle) {
-                    self.placements.entry(handle.clone()).or_default().forget_render();
+                for target in &render.targets {
+                    let handle = &target.cluster.handle;
+                    self.placements.entry(handle.clone()).or_default().give_up_asking(&target.inputs);
                     agenda.at(retry, Work::place(&self.name, handle));
                 }
             }

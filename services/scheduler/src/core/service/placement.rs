@@ -302,6 +302,11 @@ impl Placement {
         self.render.take_if(|(_, render)| matches!(render, Render::Failed { retry: Some(_), .. })).is_some()
     }
 
+    /// A render that has come meanwhile, or one of other inputs, stays.
+    pub fn give_up_asking(&mut self, inputs: &Digest) {
+        self.render.take_if(|(asked, render)| asked == inputs && matches!(render, Render::Asked { .. }));
+    }
+
     pub fn forget_render(&mut self) {
         self.render = None;
     }
