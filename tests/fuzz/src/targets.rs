@@ -98,7 +98,7 @@ fn wire(bytes: &[u8]) -> Option<()> {
         pass_on::<Task>,
         pass_on::<Bundle>,
     ];
-    readers.into_iter().filter_map(|read| read(bytes)).last()
+    readers.map(|read| read(bytes)).into_iter().flatten().next()
 }
 
 /// Subjects, trace headers, join tokens and Terraform states.
