@@ -76,7 +76,7 @@ pub async fn holding(store: &Store, work: impl Future<Output = Result<()>>) -> R
     // A task of its own, so that a long round of deciding does not hold it up.
     let follower = store.clone();
     let mut following = JoinSet::new();
-    following.spawn(async move { follower.follow_keys().await });
+    following.spawn(async move { follower.follow_installation().await });
     let result = tokio::select! {
         result = work => result,
         Some(Ok(replaced)) = following.join_next() => Err(replaced.into()),

@@ -9,7 +9,7 @@ use tender_proto::{
     trace::Trace,
 };
 
-use crate::{Bus, Error, auth::Credentials, cluster::GATEWAY_PATIENCE, connection::backoff, explain};
+use crate::{Bus, Error, auth::Credentials, cluster::GATEWAY_PATIENCE, explain, pacing::backoff};
 
 #[derive(Clone)]
 pub struct GatewayClient {

@@ -1,6 +1,9 @@
 //! Connecting, and messages that are not stored.
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
 use async_nats::{ConnectErrorKind, ConnectOptions, Event, HeaderMap, connection::State, jetstream};
 use bytes::Bytes;
@@ -8,7 +11,14 @@ use futures::StreamExt;
 use tender_proto::trace::{self, Trace};
 use tokio::sync::watch;
 
-use crate::{Error, auth::Credentials, cluster::Cluster, login::Login, tls, unavailable};
+use crate::{
+    Error,
+    auth::Credentials,
+    cluster::Cluster,
+    login::Login,
+    pacing::{Pacing, backoff},
+    tls, unavailable,
+};
 
 /// A resource of 3 MiB, or a render request that carries one, must fit in one message.
 pub(crate) const MAX_PAYLOAD: usize = 8 << 20;
@@ -48,10 +58,18 @@ impl Bus {
         let login = Login::new(Credentials::parse(credentials).ok_or_else(incomplete)?);
         let servers: Vec<_> = url.split(',').map(str::trim).collect();
         let (cluster, mut attempts) = (Arc::<Cluster>::default(), 0);
+        // The control plane is a few clients, which everyone else waits for.
+        let pacing = inbox.as_ref().map(|_| Arc::new(Pacing::among(servers.len())));
+        let pause = move |failures| match &pacing {
+            Some(pacing) => pacing.pause(failures, Instant::now()),
+            None => backoff(failures),
+        };
         let client = loop {
             let options =
                 options(credentials, login.clone(), name, inbox.as_deref(), connected.clone(), cluster.clone());
-            match options.map_err(|error| failed(error.into()))?.connect(&servers).await {
+            let (options, pause) = (options.map_err(|error| failed(error.into()))?, pause.clone());
+            let options = options.reconnect_delay_callback(move |attempts| pause(attempts.saturating_sub(1)));
+            match options.connect(&servers).await {
                 Ok(client) => break client,
                 Err(error) if let Some(failure) = tls::failure(url, &error) => return Err(failure),
                 Err(error) if matches!(error.kind(), ConnectErrorKind::Io | ConnectErrorKind::TimedOut) => {
@@ -178,8 +196,7 @@ fn options(
     let (first, broken) = (login.options(), watch::Sender::new(false));
     let first = tls::secure(first, credentials, move |servers| cluster.next_server(servers))?;
     let options = first.name(name).request_timeout(Some(REQUEST_TIMEOUT)).ping_interval(Duration::from_secs(15));
-    let options = options.max_reconnects(None).reconnect_delay_callback(|attempts| backoff(attempts.saturating_sub(1)));
-    let options = options.event_callback(move |event| {
+    let options = options.max_reconnects(None).event_callback(move |event| {
         login.observe(&event);
         match event {
             Event::Disconnected => {
@@ -199,12 +216,6 @@ fn options(
         Some(inbox) => options.custom_inbox_prefix(inbox).connection_timeout(FLEET_HANDSHAKE),
         None => options,
     })
-}
-
-/// Jittered, so that a fleet does not come back all at once.
-pub(crate) fn backoff(attempts: usize) -> Duration {
-    let ceiling = (25 * ((1 << attempts.min(7)) - 1)).min(2000);
-    Duration::from_millis(fastrand::u64(ceiling / 2..=ceiling))
 }
 
 fn check_server(client: &async_nats::Client, url: &str, credentials: &Credentials) -> Result<(), Error> {

@@ -9,6 +9,7 @@ mod cluster;
 mod connection;
 mod layout;
 mod login;
+mod pacing;
 mod queue;
 mod seek;
 pub mod server;

@@ -10,11 +10,7 @@ use bytes::Bytes;
 use futures::{StreamExt, TryFutureExt};
 use tender_proto::trace::Trace;
 
-use crate::{
-    Bus, Error, Stream,
-    connection::{backoff, trace_of},
-    explain, unavailable,
-};
+use crate::{Bus, Error, Stream, connection::trace_of, explain, pacing::backoff, unavailable};
 
 const PULL_TIME: Duration = Duration::from_secs(10);
 /// A pull is lost without a word when the server that holds it dies.

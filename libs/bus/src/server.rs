@@ -6,13 +6,16 @@ use serde_json::json;
 
 use crate::connection::MAX_PAYLOAD;
 
+/// A gateway that hangs draws its share of calls until it has missed three pings. Only a silent client gets any.
+const PING_INTERVAL: &str = "20s";
+
 /// All but who may connect, which is in `trust_file`. Every write is synced, since Terraform state cannot be rebuilt.
 pub fn server_configuration(listen: &str, store: &Path, trust_file: &str) -> String {
     // The resolver keeps revocations. A server that missed one has it from the others within the interval.
     let accounts = json!(store.join("accounts").to_string_lossy());
     let (listen, store) = (json!(listen), json!(store.to_string_lossy()));
     format!(
-        "listen: {listen}\nmax_payload: {MAX_PAYLOAD}\n\
+        "listen: {listen}\nmax_payload: {MAX_PAYLOAD}\nping_interval: \"{PING_INTERVAL}\"\n\
          resolver {{\n  type: full\n  dir: {accounts}\n  interval: \"10s\"\n}}\n\
          jetstream {{\n  store_dir: {store}\n  sync_interval: always\n}}\ninclude {trust_file}\n"
     )

@@ -9,12 +9,8 @@ use futures::{FutureExt, StreamExt, TryFutureExt};
 use tokio::{sync::mpsc, task::JoinHandle, time::timeout};
 
 use crate::{
-    Bus, Entry, Error, Stream,
-    cluster::ASK_AGAIN_AFTER,
-    connection::{REQUEST_TIMEOUT, backoff},
-    explain,
-    streams::stored_at,
-    unavailable,
+    Bus, Entry, Error, Stream, cluster::ASK_AGAIN_AFTER, connection::REQUEST_TIMEOUT, explain, pacing::backoff,
+    streams::stored_at, unavailable,
 };
 
 const PULL_MESSAGES: usize = 1024;

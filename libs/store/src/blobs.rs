@@ -31,7 +31,7 @@ impl Store {
         let id = self.blob_id(content);
         let pieces: Vec<_> = if content.is_empty() { vec![content] } else { content.chunks(CHUNK_BYTES).collect() };
         let count = pieces.len() as u32;
-        if count > 1 && self.renew_blob(&id).await? {
+        if self.is_known_young(&id) || (count > 1 && self.renew_blob(&id).await?) {
             return Ok(id);
         }
         let mut oldest = Timestamp::now();

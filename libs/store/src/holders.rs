@@ -5,6 +5,7 @@
 //! nothing once that word is about to lapse. So every process that can still write is on the list.
 
 use std::{
+    convert::Infallible,
     sync::atomic::{AtomicI64, AtomicU64, Ordering},
     time::Duration,
 };
@@ -143,9 +144,15 @@ impl Store {
         Ok(Some(tender_seal::key_of(&entry.subject, &entry.payload)?))
     }
 
+    /// [`Store::follow_installation`], for a program that goes on whatever becomes of the installation.
+    pub async fn follow_keys(&self) -> Infallible {
+        tracing::error!("{}", explain(&self.follow_installation().await));
+        std::future::pending().await
+    }
+
     /// Takes up changes of the key file and of the current key. It ends only with [`Error::Replaced`] or
     /// [`Error::Overslept`], after which nothing that the process has read holds.
-    pub async fn follow_keys(&self) -> Error {
+    pub async fn follow_installation(&self) -> Error {
         let mut record = self.bus.watch(Stream::State, subjects::INSTALLATION, 0);
         let (mut complaint, mut is_behind, mut reconnections) = (None, false, self.bus.reconnections());
         loop {

@@ -29,12 +29,16 @@ impl Store {
                 visit(entry)?;
                 read = entry.sequence;
             }
-            // A replica that lags says that it has caught up, so the leader has the last word.
-            if batch.caught_up && (read >= end || self.bus.next_on(stream, filter, read).await?.is_none()) {
+            if batch.caught_up && self.has_read(stream, filter, read, end).await? {
                 return Ok(());
             }
             // A sweep waits for nobody, and others wait for this thread.
             tokio::task::yield_now().await;
         }
+    }
+
+    /// A replica that lags says that it has caught up, so the leader has the last word.
+    pub(crate) async fn has_read(&self, stream: Stream, filter: &str, read: u64, end: u64) -> Result<bool, Error> {
+        Ok(read >= end || self.bus.next_on(stream, filter, read).await?.is_none())
     }
 }

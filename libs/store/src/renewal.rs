@@ -42,9 +42,13 @@ impl Store {
         stored > ago(self.renewal_interval())
     }
 
+    pub(crate) fn is_known_young(&self, id: &BlobId) -> bool {
+        self.seat.ages.lock().get(id).is_some_and(|stored| self.is_young(*stored))
+    }
+
     /// As good as putting the blob again, for whoever has only its id. If it gives false, the blob must be made anew.
     pub async fn renew_blob(&self, id: &BlobId) -> Result<bool, Error> {
-        if self.seat.ages.lock().get(id).is_some_and(|stored| self.is_young(*stored)) {
+        if self.is_known_young(id) {
             return Ok(true);
         }
         let mut oldest = Timestamp::now();

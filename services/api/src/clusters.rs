@@ -121,7 +121,10 @@ impl Api {
 
     async fn cluster_with(&self, handle: &str) -> Result<Option<Arc<Stored<Resource>>>, Error> {
         self.resources.catch_up().await?;
-        Ok(self.live_of_kind(Kind::Cluster).into_iter().find(|stored| stored.value.handle() == Some(handle)))
+        let has_handle = |stored: &Arc<Stored<Resource>>| stored.value.handle() == Some(handle);
+        // Most are named after their handle, which spares a look at the whole fleet.
+        let namesake = self.existing(&ResourceKey::new(Kind::Cluster, "default", handle)).ok().filter(has_handle);
+        Ok(namesake.or_else(|| self.live_of_kind(Kind::Cluster).into_iter().find(has_handle)))
     }
 
     /// The Cluster with the handle, for an admin of its project. If there is none, it makes a placeholder.

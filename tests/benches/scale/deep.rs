@@ -57,17 +57,22 @@ fn measure(clusters: usize, services: usize, with_restarts: bool) -> Figures {
 fn retag(fleet: &mut Fleet) -> (Duration, Duration) {
     let (schedulers, renders) = (fleet.tender.process_ids("scheduler"), fleet.renders());
     thread::sleep(AFTERMATH);
-    let at_start = cpu(&schedulers);
-    thread::sleep(IDLING);
-    let (after_idling, began) = (cpu(&schedulers), Instant::now());
+    let idle_cpu = || {
+        let at_start = cpu(&schedulers);
+        thread::sleep(IDLING);
+        cpu(&schedulers) - at_start
+    };
+    let (idle_before, at_start, began) = (idle_cpu(), cpu(&schedulers), Instant::now());
     let change = |_| {
         let took = fleet.retag();
         thread::sleep(AFTERMATH);
         took
     };
     let took = median(&(0..RETAGS).map(change).collect::<Vec<_>>());
-    let idle = (after_idling - at_start).mul_f64(began.elapsed().div_duration_f64(IDLING));
-    let cost = (cpu(&schedulers) - after_idling).saturating_sub(idle) / RETAGS;
+    let (used, spells) = (cpu(&schedulers) - at_start, began.elapsed().div_duration_f64(IDLING));
+    // The lower of the two, so that work which was still going on is not taken off.
+    let idle = idle_before.min(idle_cpu()).mul_f64(spells);
+    let cost = used.checked_sub(idle).expect("changes cost more than idling") / RETAGS;
     assert_eq!(fleet.renders() - renders, RETAGS as usize * fleet.services.len(), "other clusters were rendered too");
     fleet.check_values();
     println!("  one cluster's tag changes: applied after {took:.0?}, for {cost:.0?} of the schedulers' CPU");

@@ -2,6 +2,7 @@
 listen: 0.0.0.0:4222
 http: 0.0.0.0:8222
 max_payload: 8388608
+ping_interval: "20s"
 resolver {
   type: full
   dir: /data/accounts

@@ -121,7 +121,8 @@ impl Store {
         ends: impl Fn(&Entry) -> bool,
         file: &mut Writer<impl Write>,
     ) -> Result<u64, Error> {
-        let (mut watch, mut count) = (self.bus.watch(stream, stream.subjects(), 0), 0);
+        let (mut watch, mut count, mut read) = (self.bus.watch(stream, stream.subjects(), 0), 0, 0);
+        let end = self.bus.last_sequence(stream).await?;
         loop {
             // To the very end, since a change of keys moves blobs and logs there.
             let batch = watch.next().await;
@@ -129,10 +130,11 @@ impl Store {
                 if ends(&entry) {
                     return Ok(count);
                 }
+                read = entry.sequence;
                 file.put(&frame(entry, headers))?;
                 count += 1;
             }
-            if batch.caught_up {
+            if batch.caught_up && self.has_read(stream, stream.subjects(), read, end).await? {
                 return Ok(count);
             }
         }

@@ -4,7 +4,9 @@ use std::{io::Cursor, time::Duration};
 
 use tender_bus::Stream;
 use tender_proto::{
+    ids::Digest,
     resource::Resource,
+    rollout::Controls,
     status::{Installation, State},
     subjects,
 };
@@ -101,7 +103,22 @@ async fn a_backup_under_writes_is_one_moment_and_its_chain_goes_on_whole() {
     assert_eq!(verified.findings, Vec::<String>::new());
     // The restore has an event too.
     assert_eq!(store.bus().last_sequence(Stream::Events).await.unwrap(), first + second + 2);
-    assert!(matches!(within(target.store.follow_keys()).await, crate::Error::Replaced));
+    assert!(matches!(within(target.store.follow_installation()).await, crate::Error::Replaced));
+}
+
+#[tokio::test]
+async fn a_restore_voids_approvals_and_keeps_a_pause() {
+    let Some((source, target, keys)) = two_labs().await else { return };
+    let (owner, keys) = (resource("gated", 1).key, || Keyring::parse(&keys).unwrap());
+    let (subject, paused_by) = (subjects::controls(&owner), Some("someone".into()));
+    let (uid, approved, service, order, run, ordered_by) = Default::default();
+    let paused = Controls { owner, uid, service, paused_by, approved, order, run, ordered_by };
+    let approved = Controls { approved: [("edge".into(), Digest::public(&"a change"))].into(), ..paused.clone() };
+    source.store.put(&subject, &Version::default(), None, &State::Controls(approved.into()), &[]).await.unwrap();
+
+    restore_into(&target, keys(), &backup_of(&source.store).await).await.unwrap();
+    let store = Store::open(target.store.bus().clone(), keys()).await.unwrap();
+    assert_eq!(store.get::<State>(&subject).await.unwrap().unwrap().value, State::Controls(paused.into()));
 }
 
 #[tokio::test]

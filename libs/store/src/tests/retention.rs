@@ -268,7 +268,7 @@ async fn a_process_that_was_away_during_a_sweep_writes_no_more() {
     due(store).await.run().await.unwrap();
     store.seat.oversleep(Duration::from_hours(1));
     assert!(matches!(put_run(store, 1, |_| {}).await, Err(Error::Overslept)));
-    assert!(matches!(within(store.follow_keys()).await, Error::Overslept));
+    assert!(matches!(within(store.follow_installation()).await, Error::Overslept));
 }
 
 #[tokio::test]

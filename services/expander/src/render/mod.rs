@@ -29,7 +29,7 @@ use futures::{StreamExt, future::BoxFuture};
 use tender_proto::{
     expand::{ClusterValues, Failure, Recipe, Render, Target, TargetResult},
     ids::Digest,
-    task::{Bundle, Rendered},
+    task::{Bundle, CHUNK_BYTES, Rendered},
 };
 use tender_telemetry::{Service, Span, metrics};
 use tokio::sync::{OnceCell, OwnedSemaphorePermit, Semaphore, mpsc};
@@ -291,11 +291,11 @@ impl Batch<'_> {
         destination: &Destination,
     ) -> Result<Rendered> {
         let context = &self.renders.context;
-        let built = match destination.lookups.slow.run_until_cancelled(&mut build).await {
-            Some(built) => built,
+        let (built, turn) = match destination.lookups.slow.run_until_cancelled(&mut build).await {
+            Some(built) => (built, Some(turn)),
             None => {
                 drop(turn);
-                build.await
+                (build.await, None)
             }
         };
         let (objects, warnings) = built?.finish();
@@ -313,6 +313,8 @@ impl Batch<'_> {
             return Err(Problem::too_large("the bundle", limit));
         }
         let warnings = warnings.iter().take(MAX_WARNINGS).map(|warning| self.clean(warning, destination)).collect();
+        // Storing waits for NATS's disk. The next render need not, unless this one holds much memory.
+        let _turn = turn.filter(|_| encoded.len() > CHUNK_BYTES);
         Ok(Rendered { bundle: context.blobs.put(&encoded).await?, objects: count, key, warnings })
     }
 }

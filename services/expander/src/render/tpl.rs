@@ -113,3 +113,25 @@ fn lax(word: &str) -> String {
     let (first, rest) = word.split_at(word.find('.').map_or(0, |dot| dot + 1));
     format!("{}{first}{}", "(".repeat(fields - 1), rest.replace('.', ")."))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn any_text_is_refused_or_gains_only_parentheses() {
+        let pieces: Vec<_> = r#"{{|{{|}}|"|`|'|\|/*|*/|.|.a|.b|$|(|)| |é|env|lookup"#.split('|').collect();
+        let (mut random, mut outcomes) = (fastrand::Rng::with_seed(1), [0; 3]);
+        for _ in 0..200 {
+            let text: String = (0..random.usize(..80)).filter_map(|_| random.choice(&pieces).copied()).collect();
+            let Ok(parsed) = Tpl::parse("values.tpl", &text) else {
+                outcomes[0] += 1;
+                continue;
+            };
+            let rewritten = parsed.chart.text(USER_FILE).unwrap().unwrap();
+            assert_eq!(rewritten.replace(['(', ')'], ""), text.replace(['(', ')'], ""));
+            outcomes[1 + usize::from(rewritten != text)] += 1;
+        }
+        assert!(!outcomes.contains(&0), "refused, unchanged and rewritten: {outcomes:?}");
+    }
+}

@@ -133,4 +133,20 @@ mod tests {
         }
         assert!(["latest", ">=", "1 ||", "1.2.3.4"].into_iter().all(|range| Range::parse(range).is_none()));
     }
+
+    #[test]
+    fn any_text_is_read_or_refused_and_alternatives_add_up() {
+        let pieces: Vec<_> =
+            "0/1/2/1.2/./x/*/v/-/ - /+/ /,/é/rc/18446744073709551615".split('/').chain(OPERATORS).collect();
+        let (mut random, mut read) = (fastrand::Rng::with_seed(1), 0);
+        let mut text = || (0..random.usize(1..6)).filter_map(|_| random.choice(&pieces).copied()).collect::<String>();
+        for _ in 0..100_000 {
+            let (first, second, version) = (text(), text(), version(&text()).unwrap_or(Version::new(1, 2, 0)));
+            let Some(both) = Range::parse(&format!("{first}||{second}")) else { continue };
+            let holds = |text: &str| Range::parse(text).unwrap().contains(&version);
+            assert_eq!(both.contains(&version), holds(&first) || holds(&second), "{first}||{second}: {version}");
+            read += 1;
+        }
+        assert!(read > 1000, "{read}");
+    }
 }
