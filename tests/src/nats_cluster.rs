@@ -110,6 +110,16 @@ impl NatsCluster {
         (0..NODES).find(leads).ok_or_else(|| format!("{stream} has no leader"))
     }
 
+    /// A node that takes itself for the leader of one of this stream's consumers.
+    pub fn consumer_leader(&self, stream: &str) -> Result<usize, String> {
+        let leads = |node: &usize| {
+            let report = self.monitor(*node, "jsz?consumers=true").unwrap_or_default();
+            let lists = streams(&report).filter(|it| it["name"] == stream).map(|it| &it["consumer_detail"]);
+            lists.filter_map(Value::as_array).flatten().any(|consumer| is_led_by(consumer, *node))
+        };
+        (0..NODES).find(leads).ok_or_else(|| format!("no consumer of {stream} has a leader"))
+    }
+
     /// What one node says of its copy of a stream.
     fn replica(&self, node: usize, stream: &str) -> Result<Value, String> {
         let found = streams(&self.monitor(node, "jsz?streams=true")?).find(|it| it["name"] == stream).cloned();

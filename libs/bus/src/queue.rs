@@ -9,9 +9,11 @@ use async_nats::jetstream::{
 use bytes::Bytes;
 use futures::{StreamExt, TryFutureExt};
 use tender_proto::trace::Trace;
+use tokio::time::timeout;
 
 use crate::{Bus, Error, Stream, connection::trace_of, explain, pacing::backoff, unavailable};
 
+const CONSUMER: &str = "expanders";
 const PULL_TIME: Duration = Duration::from_secs(10);
 /// A pull is lost without a word when the server that holds it dies.
 const PULL_TIME_IN_CLUSTER: Duration = Duration::from_secs(3);
@@ -22,13 +24,15 @@ const ACK_WAIT: Duration = Duration::from_secs(10);
 pub struct Queue {
     bus: Bus,
     consumer: Option<PullConsumer>,
+    /// Where the consumer stood after the last pull, if that was empty and the stream ended elsewhere.
+    astray_at: Option<u64>,
 }
 
 pub struct Delivery(jetstream::Message);
 
 impl Bus {
     pub fn expansions(&self) -> Queue {
-        Queue { bus: self.clone(), consumer: None }
+        Queue { bus: self.clone(), consumer: None, astray_at: None }
     }
 }
 
@@ -60,7 +64,7 @@ impl Queue {
             Some(consumer) => consumer,
             None => {
                 self.bus.revive(Stream::Expansions).await?;
-                let durable_name = Some("expanders".into());
+                let durable_name = Some(CONSUMER.into());
                 let config =
                     pull::Config { durable_name, ack_wait: ACK_WAIT, max_ack_pending: -1, ..pull::Config::default() };
                 let create = || self.bus.jetstream.create_consumer_on_stream(config.clone(), name);
@@ -70,10 +74,28 @@ impl Queue {
         let time = if self.bus.cluster.is_some() { PULL_TIME_IN_CLUSTER } else { PULL_TIME };
         let request = consumer.batch().max_messages(1).expires(time);
         let mut messages = request.messages().await.map_err(unavailable("pull from", name))?;
-        let Ok(answer) = tokio::time::timeout(time + TIME_TO_ANSWER, messages.next()).await else { return Ok(None) };
+        let Ok(answer) = timeout(time + TIME_TO_ANSWER, messages.next()).await else { return Ok(None) };
         let message = answer.transpose().map_err(unavailable("pull from", name))?;
+        if message.is_some() || self.bus.cluster.is_none() {
+            self.astray_at = None;
+        } else if self.is_stranded(&consumer).await? {
+            tracing::warn!("NATS hands out no more jobs since it lost their queue; joining the queue anew");
+            let deleted = self.bus.jetstream.delete_consumer_from_stream(CONSUMER, name).await;
+            return deleted.map(|_| None).map_err(unavailable("leave", name));
+        }
         self.consumer = Some(consumer);
         Ok(message.map(Delivery))
+    }
+
+    /// When two servers restart, the stream may begin anew while the third keeps the consumer. That then skips every
+    /// job up to its old position, or reads a copy of the stream that gets none.
+    async fn is_stranded(&mut self, consumer: &PullConsumer) -> Result<bool, Error> {
+        let info = timeout(TIME_TO_ANSWER, consumer.get_info()).await.map_err(unavailable("describe", CONSUMER))?;
+        let position = info.map_err(unavailable("describe", CONSUMER))?.delivered.stream_sequence;
+        let is_astray = position != self.bus.last_sequence(Stream::Expansions).await?;
+        let is_stranded = is_astray && self.astray_at == Some(position);
+        self.astray_at = (is_astray && !is_stranded).then_some(position);
+        Ok(is_stranded)
     }
 }
 
@@ -105,7 +127,7 @@ impl Delivery {
         let mut work = std::pin::pin!(work);
         loop {
             // A lost acknowledgement only means that the job is done twice.
-            match tokio::time::timeout(ACK_WAIT / 4, &mut work).await {
+            match timeout(ACK_WAIT / 4, &mut work).await {
                 Ok(done) => {
                     let _ = self.0.ack().await;
                     return done;

@@ -1,11 +1,14 @@
 //! What the bus must do on a cluster, each at a moment that seeded faults would hit only by luck.
 
 use std::fs;
+use std::sync::mpsc;
+use std::time::Duration;
 
 use tempfile::TempDir;
 use tender_bus::{Bus, Expect, Stream, explain};
-use tender_proto::subjects;
+use tender_proto::{ids::Partition, subjects};
 use tender_tests::{Flow, NatsCluster, NatsLink, Program, background, eventually, eventually_eq, temp_dir, tools};
+use tokio_util::task::AbortOnDropHandle;
 
 const SUBJECT: &str = "$KV.tender_state.probe";
 
@@ -77,7 +80,7 @@ fn the_loss_of_a_stream_in_memory_shows_and_its_watch_goes_on() {
     let mut watch = background().block_on(async { bus.watch(Stream::Reports, subjects::REPORTS, 0) });
     let mut heard = Vec::new();
     let mut listen = || {
-        let batch = async { tokio::time::timeout(std::time::Duration::from_millis(100), watch.next()).await };
+        let batch = async { tokio::time::timeout(Duration::from_millis(100), watch.next()).await };
         let entries = background().block_on(batch).into_iter().flat_map(|batch| batch.entries);
         heard.extend(entries.map(|entry| String::from_utf8_lossy(&entry.payload).into_owned()));
         heard.dedup();
@@ -92,4 +95,32 @@ fn the_loss_of_a_stream_in_memory_shows_and_its_watch_goes_on() {
     assert_ne!(birthmark(&incarnation()), birthmark(&before), "it must differ even if the same node leads");
     write(&bus, Stream::Reports, &subject, "after");
     eventually_eq(["before", "after"], listen);
+}
+
+#[test]
+fn jobs_are_handed_out_after_two_servers_have_lost_their_queue() {
+    require!(NatsCluster::TOOLS);
+    /// Too many for the new stream to reach the consumer's old position by being asked again.
+    const EARLIER_JOBS: usize = 400;
+    let (mut lab, bus, _link) = Lab::start();
+    let (mut queue, subject, (taken, jobs)) = (bus.expansions(), subjects::expand(Partition(0)), mpsc::channel());
+    let _expander = AbortOnDropHandle::new(background().spawn(async move {
+        loop {
+            let job = queue.next().await;
+            job.complete_with(async { _ = taken.send(job.payload().clone()) }).await;
+        }
+    }));
+    (0..EARLIER_JOBS).for_each(|_| write(&bus, Stream::Expansions, &subject, "earlier"));
+    eventually_eq(Ok(0), || now(bus.backlog(Stream::Expansions)).map(|(count, _)| count));
+
+    // Unless this server wins the stream's election too, it is left with a consumer of the old stream.
+    let keeper = eventually("the consumer's leader", || lab.nats.consumer_leader("tender_expansions"));
+    let others = [(keeper + 1) % 3, (keeper + 2) % 3];
+    others.iter().for_each(|node| lab.nats.nodes[*node].process.kill());
+    others.iter().for_each(|node| lab.nats.nodes[*node].process.restart());
+    eventually("a later job", || {
+        now(bus.store(Stream::Expansions, &subject, "later".into(), Expect::Nothing, None, &[]))?;
+        let mut heard = std::iter::from_fn(|| jobs.recv_timeout(Duration::from_secs(1)).ok());
+        heard.find(|job| job == "later").ok_or("none has come".to_owned())
+    });
 }
