@@ -22,6 +22,9 @@ const CONSULTED_RUNS: [fn(&Run) -> bool; 4] = [
     |run| run.purpose == Purpose::Converge && run.phase == Phase::Successful,
 ];
 
+/// Empty plans count as applied, and would push out the run that explains what is there.
+const LAST_CHANGE: fn(&Run) -> bool = |run| run.has_applied() && !run.plan.as_ref().is_some_and(|plan| plan.empty);
+
 /// Gives how many have expired.
 pub async fn expire(store: &Store, keep: usize, horizon: Timestamp) -> Result<usize, Error> {
     let mut history = History::default();
@@ -54,7 +57,8 @@ impl History {
             State::Run(run) => {
                 let Some(finished) = run.finished.filter(|_| run.phase.is_final()) else { return };
                 self.ended.entry(run.stack.clone()).or_default().insert((run.created, run.id.clone()), finished);
-                for (sort, _) in DECISIVE_RUNS.iter().chain(&CONSULTED_RUNS).enumerate().filter(|(_, is)| is(run)) {
+                let sorts = DECISIVE_RUNS.iter().chain(&CONSULTED_RUNS).chain([&LAST_CHANGE]);
+                for (sort, _) in sorts.enumerate().filter(|(_, is)| is(run)) {
                     let newest = self.newest.entry((run.stack_uid.clone(), sort)).or_default();
                     *newest = (run.number, run.id.clone()).max(newest.clone());
                 }
@@ -76,7 +80,7 @@ mod tests {
         event::Journal,
         kinds::{Kind, Stage},
         resource::Resource,
-        run::{Step, StepState},
+        run::{Plan, Step, StepState},
         terraform::{ManagedState, StateLock},
         trace::Trace,
     };
@@ -134,6 +138,15 @@ mod tests {
         let lock = StateLock { id: "1".into(), run: runs[3].id.clone(), run_name: "net-4".into(), created: second(4) };
         let state = ManagedState { lock: Some(lock), ..ManagedState::empty(runs[3].stack.clone()) };
         assert_eq!(surplus(runs, &[State::Terraform(state.into())], 1, 99), ["a-1", "a-5", "a-6"]);
+    }
+
+    #[test]
+    fn the_last_run_that_changed_something_outlasts_empty_plans() {
+        let (counts, file, diff, bound_to) = Default::default();
+        let nothing = Plan { empty: true, counts, file, diff, bound_to };
+        let planned =
+            |number| Run { plan: (number > 2).then(|| nothing.clone()), ..run("a", number, Phase::Successful) };
+        assert_eq!(surplus((1..=5).map(planned), &[], 1, 99), ["a-1", "a-3", "a-4"]);
     }
 
     #[test]
