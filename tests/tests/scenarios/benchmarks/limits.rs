@@ -5,12 +5,12 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use rustix::process::{Pid, Resource, Rlimit, prlimit};
-use tender_tests::{Installation, Kubernetes, Program, Usage, temp_dir, tools};
+use tender_tests::{Installation, Kubernetes, Program, Usage, temp_dir, tools, write_files};
 
 use crate::assert_has;
 use crate::fixtures::services::{Namespace, global_service};
 use crate::fixtures::stacks::Stacks;
-use crate::fixtures::{cluster, flagged, from_git, resource};
+use crate::fixtures::{cluster, flagged, from_git, resource, terraform};
 
 const MIB: usize = 1 << 20;
 const COMMAND_MEMORY: usize = 1024 * MIB;
@@ -158,5 +158,33 @@ fn of_states_and_logs() {
     let log = loud.log(&tender);
     assert!(log.len().abs_diff(256 * MIB) < MIB, "{}", log.len());
     assert_has(&log[log.len() - 1000..], &["cut"]);
+    tender.assert_all_running();
+}
+
+#[test]
+#[ignore = "a benchmark"]
+fn of_plans() {
+    require!(&["terraform"]);
+    let ((mut tender, stacks), bin) = (terraform::install(super::DEFAULTS), temp_dir());
+    // A plan is a zip archive, which is read from its end.
+    let padding = format!(
+        "#!/bin/sh\n'{}' \"$@\" || exit\n[ \"$1\" = plan ] || exit 0\n\
+         head -c \"$PADDING\" /dev/urandom | cat - terraform.tfplan >padded && mv padded terraform.tfplan\n",
+        tools::path("terraform").display()
+    );
+    write_files(bin.path(), &[("terraform", &padding)]);
+    let processes = cap(&mut tender);
+    let run = |mebibytes: usize, end| {
+        let (stack, bin, bytes) = (stacks.stack(&format!("plan{mebibytes}")), bin.path().display(), mebibytes * MIB);
+        let environment = format!("{{name: PATH, value: '{bin}:/usr/bin:/bin'}}, {{name: PADDING, value: '{bytes}'}}");
+        measure(&format!("A plan of {mebibytes} MiB"), &processes, || {
+            tender.apply(&stack.manifest_of("TERRAFORM", &environment, "manageState: true"));
+            stack.becomes(&tender, end);
+        });
+        stack
+    };
+    let (refused, applied) = (run(257, "failed"), run(255, "successful"));
+    assert_has(&tender.describe(&refused.target), &["max_state_bytes"]);
+    assert_eq!((refused.ledger(), applied.ledger()), (String::new(), "apply".into()));
     tender.assert_all_running();
 }
