@@ -49,11 +49,17 @@ pub async fn resume(client: &Client, scope: Scope, namespace: Option<&str>) -> R
     for object in client.resources(Kind::Suspension, &Selection::default()).await?.items {
         let spec = spec_of(&object);
         if name(&spec) == name(&wanted) {
+            let own_name = printable(&object.metadata.name);
             let request = DeleteRequest { namespace: String::new(), name: object.metadata.name, detach: false };
             client.json::<Changed>(client.request(Method::DELETE, "resources/Suspension").query(&request)).await?;
+            if own_name != name(&wanted) {
+                eprintln!("Deleted suspension/{own_name}, which had the same scope: {}", printable(&spec.reason));
+            }
             lifted = true;
         } else if !has_expired(&spec) {
-            others.push(label(&spec));
+            let namespace = spec.target.as_ref().and_then(|target| target.namespace.as_deref());
+            let flag = namespace.filter(|name| *name != "default").map(|name| format!(" -n {}", printable(name)));
+            others.push(label(&spec) + &flag.unwrap_or_default());
         }
     }
     if !others.is_empty() {

@@ -10,7 +10,7 @@ use tender_proto::{
 };
 use tokio::time::Instant;
 
-use super::{get::headline, manifests::line, wait::POLL_INTERVAL};
+use super::{diffs::counted, get::headline, manifests::line, wait::POLL_INTERVAL};
 use crate::{
     Usage,
     client::Client,
@@ -31,13 +31,12 @@ pub async fn delete(client: &Client, target: &Target, yes: bool, detach: bool) -
     // Two kinds share the name HelmRepository.
     let is_its_kind = |other: &Kind| other.name() == object.kind && other.accepts_api_version(&object.api_version);
     let kind = Kind::ALL.into_iter().find(is_its_kind).unwrap_or(kind);
+    let clusters = counted(object.status.counts.values().sum::<u32>() as usize, "cluster");
     let consequence = match kind {
         _ if detach && (kind.is_service() || kind.is_stack()) => Some("leave what it made".into()),
-        _ if kind.is_service() => Some(format!("take it off {} clusters", object.status.counts.values().sum::<u32>())),
+        _ if kind.is_service() => Some(format!("take it off {clusters}")),
         Kind::InfrastructureStack => Some("destroy what it built".into()),
-        Kind::GlobalStack => {
-            Some(format!("destroy what it built on {} clusters", object.status.counts.values().sum::<u32>()))
-        }
+        Kind::GlobalStack => Some(format!("destroy what it built on {clusters}")),
         _ => None,
     };
     if let Some(consequence) = consequence {

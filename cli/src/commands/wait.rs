@@ -101,10 +101,15 @@ fn look_at_resource(status: &Status, goal: Goal) -> Look {
     let Some(run) = &status.run else {
         return Look { reached, hopeless: false, done: (healthy.into(), all.into()), summary };
     };
-    let of_run = look_at_run(run, goal);
+    let mut of_run = look_at_run(run, goal);
+    if let Some(suspension) = status.suspensions.first() {
+        of_run.summary = format!("{}; {suspension}", of_run.summary);
+    }
     if status.waiting_for.is_empty() && status.errors.is_empty() && goal != Goal::Deleted {
         Look { reached, ..of_run }
     } else {
+        // The fetch that this command asks for must not hide a run that is under way.
+        let summary = if run.phase.is_final() { summary } else { format!("{}; {summary}", of_run.summary) };
         Look { reached, hopeless: false, summary, ..of_run }
     }
 }

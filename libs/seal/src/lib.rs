@@ -31,7 +31,10 @@ pub enum Error {
     Lacks(String),
     #[error("the system gave no random bytes: {0}")]
     Random(getrandom::Error),
-    #[error("{context} is sealed with key {key}, which is not in the key file; use this installation's key file")]
+    #[error(
+        "{context} is sealed with key {key}, which is not in the key file; \
+         put it back if it was retired, or use this installation's key file"
+    )]
     UnknownKey { context: String, key: String },
     #[error("{context} does not match its seal: it was damaged or moved")]
     Broken { context: String },

@@ -6,6 +6,7 @@ use tender_tests::{Kubernetes, eventually_eq, eventually_has};
 
 use crate::assert_has;
 use crate::fixtures::fleet::Fleet;
+use crate::fixtures::ours;
 use crate::fixtures::services::config_map;
 use crate::fixtures::stacks::Stacks;
 
@@ -130,8 +131,10 @@ fn a_suspended_stack_neither_applies_nor_starts() {
     free.approve(&tender);
     free.becomes(&tender, "successful");
     assert_has(&tender.describe("stack/held"), &["Suspended:", "outage"]);
+    assert_has(&tender.fails(1, "wait stack/held --for successful --timeout 5s"), &["held-1", "outage"]);
     assert_eq!(held.ledger(), "plan");
-    tender.tender("resume stack/held");
+    tender.apply(&ours("Suspension", "year-end", "reason: audit, target: {kind: stack, name: held}"));
+    assert_has(&tender.says("resume stack/held"), &["suspension/year-end", "audit"]);
     held.becomes(&tender, "successful");
     assert_eq!(held.ledger(), "plan apply");
 

@@ -8,13 +8,9 @@ use super::{Hub, annotated, stored};
 use crate::assert_has;
 use crate::fixtures::services::CHART;
 use crate::fixtures::stacks::{Stacks, step};
-use crate::fixtures::{cluster, repository, resource, secret};
+use crate::fixtures::{cluster, ours, repository, resource, secret};
 
 const VALUES: &str = "valuesFrom: {name: values}, valuesConfigMapRef: {name: tuning, key: values.yaml}";
-
-fn ours(kind: &str, name: &str, spec: &str) -> String {
-    resource(kind, name, spec).replace("deployments.plural.sh", "fleet.tender.dev")
-}
 
 fn values(region: &str) -> String {
     secret("values", &format!("values.yaml: 'region: {region}'"))

@@ -12,7 +12,7 @@ use serde_json::json;
 use tender_tests::{Client, Program};
 
 use crate::assert_has;
-use crate::fixtures::resource;
+use crate::fixtures::{ours, resource};
 
 /// Someone with a token of their own.
 struct Member<'a> {
@@ -59,10 +59,6 @@ fn projects() -> String {
 }
 
 /// One of Tender's own kinds.
-fn ours(kind: &str, name: &str, spec: &str) -> String {
-    resource(kind, name, spec).replace("deployments.plural.sh", "fleet.tender.dev")
-}
-
 /// Gives every document one more of Tender's annotations.
 fn with(documents: &str, annotation: &str, value: &str) -> String {
     let entry = format!("\nmetadata: {{annotations: {{fleet.tender.dev/{annotation}: '{value}'");
