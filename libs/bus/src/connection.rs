@@ -1,9 +1,6 @@
 //! Connecting, and messages that are not stored.
 
-use std::{
-    sync::Arc,
-    time::{Duration, Instant},
-};
+use std::{sync::Arc, time::Duration};
 
 use async_nats::{ConnectErrorKind, ConnectOptions, Event, HeaderMap, connection::State, jetstream};
 use bytes::Bytes;
@@ -11,14 +8,7 @@ use futures::StreamExt;
 use tender_proto::trace::{self, Trace};
 use tokio::sync::watch;
 
-use crate::{
-    Error,
-    auth::Credentials,
-    cluster::Cluster,
-    login::Login,
-    pacing::{Pacing, backoff},
-    tls, unavailable,
-};
+use crate::{Error, auth::Credentials, cluster::Cluster, login::Login, pacing::pauses, tls, unavailable};
 
 /// A resource of 3 MiB, or a render request that carries one, must fit in one message.
 pub(crate) const MAX_PAYLOAD: usize = 8 << 20;
@@ -58,16 +48,13 @@ impl Bus {
         let login = Login::new(Credentials::parse(credentials).ok_or_else(incomplete)?);
         let servers: Vec<_> = url.split(',').map(str::trim).collect();
         let (cluster, mut attempts) = (Arc::<Cluster>::default(), 0);
-        // The control plane is a few clients, which everyone else waits for.
-        let pacing = inbox.as_ref().map(|_| Arc::new(Pacing::among(servers.len())));
-        let pause = move |failures| match &pacing {
-            Some(pacing) => pacing.pause(failures, Instant::now()),
-            None => backoff(failures),
-        };
+        // Each round of the first connection tries every server.
+        let first_pause = pauses(inbox.is_some(), 1);
         let client = loop {
             let options =
                 options(credentials, login.clone(), name, inbox.as_deref(), connected.clone(), cluster.clone());
-            let (options, pause) = (options.map_err(|error| failed(error.into()))?, pause.clone());
+            let (options, pause) =
+                (options.map_err(|error| failed(error.into()))?, pauses(inbox.is_some(), servers.len()));
             let options = options.reconnect_delay_callback(move |attempts| pause(attempts.saturating_sub(1)));
             match options.connect(&servers).await {
                 Ok(client) => break client,
@@ -77,7 +64,7 @@ impl Bus {
                         tracing::warn!("waiting for NATS at {url}: {error}");
                     }
                     attempts += 1;
-                    tokio::time::sleep(backoff(attempts)).await;
+                    tokio::time::sleep(first_pause(attempts)).await;
                 }
                 Err(error) if error.kind() == ConnectErrorKind::AuthorizationViolation => {
                     return Err(Error::Unauthorized { url: url.into() });

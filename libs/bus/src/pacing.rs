@@ -16,20 +16,26 @@ pub(crate) fn backoff(attempts: usize) -> Duration {
     Duration::from_millis(fastrand::u64(ceiling / 2..=ceiling))
 }
 
+/// How long to wait before connecting, by the failures so far. The control plane is a few clients, which the fleet waits for.
+pub(crate) fn pauses(is_of_fleet: bool, servers: usize) -> impl Fn(usize) -> Duration {
+    let pacing = Pacing::among(servers);
+    move |failures| if is_of_fleet { pacing.pause(failures, Instant::now()) } else { backoff(failures) }
+}
+
 /// Spreads a fleet's handshakes out once they time out, since they would otherwise all time out together again.
-pub(crate) struct Pacing {
+struct Pacing {
     servers: usize,
     /// When the last try began, and how many in a row before it have failed slowly.
     last: Mutex<(Instant, usize)>,
 }
 
 impl Pacing {
-    pub fn among(servers: usize) -> Self {
+    fn among(servers: usize) -> Self {
         Self { servers: servers.max(1), last: Mutex::new((Instant::now(), 0)) }
     }
 
     /// The pause after this many failures in a row. Each server gets its try first, since one may only be cut off.
-    pub fn pause(&self, failures: usize, now: Instant) -> Duration {
+    fn pause(&self, failures: usize, now: Instant) -> Duration {
         let (began, slow) = &mut *self.last.lock().unwrap_or_else(PoisonError::into_inner);
         *slow = if failures > 0 && now.saturating_duration_since(*began) >= SLOW_FAILURE { *slow + 1 } else { 0 };
         let rounds = (*slow / self.servers).min(MOST_ROUNDS);

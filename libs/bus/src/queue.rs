@@ -24,7 +24,7 @@ const ACK_WAIT: Duration = Duration::from_secs(10);
 pub struct Queue {
     bus: Bus,
     consumer: Option<PullConsumer>,
-    /// Where the consumer stood after the last pull, if that was empty and the stream ended elsewhere.
+    /// Where the consumer stood after the last pull, if that was empty and it was astray.
     astray_at: Option<u64>,
 }
 
@@ -91,12 +91,18 @@ impl Queue {
     /// job up to its old position, or reads a copy of the stream that gets none.
     async fn is_stranded(&mut self, consumer: &PullConsumer) -> Result<bool, Error> {
         let info = timeout(TIME_TO_ANSWER, consumer.get_info()).await.map_err(unavailable("describe", CONSUMER))?;
-        let position = info.map_err(unavailable("describe", CONSUMER))?.delivered.stream_sequence;
-        let is_astray = position != self.bus.last_sequence(Stream::Expansions).await?;
+        let info = info.map_err(unavailable("describe", CONSUMER))?;
+        let (position, stream) = (info.delivered.stream_sequence, self.bus.info(Stream::Expansions).await?.state);
+        let is_astray = is_astray((position, info.num_ack_pending as u64), (stream.last_sequence, stream.messages));
         let is_stranded = is_astray && self.astray_at == Some(position);
         self.astray_at = (is_astray && !is_stranded).then_some(position);
         Ok(is_stranded)
     }
+}
+
+/// After a pull that brought nothing. A sound consumer may stand before the end, if later jobs are done.
+fn is_astray((position, handed_out): (u64, u64), (end, held): (u64, u64)) -> bool {
+    position > end || held > handed_out
 }
 
 impl Delivery {
@@ -134,6 +140,22 @@ impl Delivery {
                 }
                 Err(_) => drop(self.0.ack_with(AckKind::Progress).await),
             }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_consumer_is_astray_only_if_it_skips_jobs() {
+        for (case, consumer, stream, expected) in [
+            ("idle", (39, 0), (39, 0), false),
+            ("made anew while job 4 goes on, and 5 to 7 are done", (4, 1), (7, 1), false),
+            ("ahead of a new stream", (39, 0), (2, 0), true),
+            ("on a copy that gets nothing", (39, 0), (40, 1), true),
+            ("overtaken by a new stream, whose first jobs it has skipped", (50, 0), (50, 20), true),
+        ] {
+            assert_eq!(super::is_astray(consumer, stream), expected, "{case}");
         }
     }
 }

@@ -178,7 +178,7 @@ impl Bus {
         }
     }
 
-    async fn info(&self, stream: Stream) -> Result<Info, Error> {
+    pub(crate) async fn info(&self, stream: Stream) -> Result<Info, Error> {
         self.persist(stream, || self.leaders_info(stream)).await
     }
 }

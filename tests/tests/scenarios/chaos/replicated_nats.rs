@@ -113,7 +113,7 @@ fn jobs_are_handed_out_after_two_servers_have_lost_their_queue() {
     (0..EARLIER_JOBS).for_each(|_| write(&bus, Stream::Expansions, &subject, "earlier"));
     eventually_eq(Ok(0), || now(bus.backlog(Stream::Expansions)).map(|(count, _)| count));
 
-    // Unless this server wins the stream's election too, it is left with a consumer of the old stream.
+    // The elections cannot be steered. About every other time, this server keeps its consumer while the stream begins anew.
     let keeper = eventually("the consumer's leader", || lab.nats.consumer_leader("tender_expansions"));
     let others = [(keeper + 1) % 3, (keeper + 2) % 3];
     others.iter().for_each(|node| lab.nats.nodes[*node].process.kill());

@@ -58,7 +58,6 @@ fn projects() -> String {
     resource("Project", "shop", "") + &resource("Project", "bank", "")
 }
 
-/// One of Tender's own kinds.
 /// Gives every document one more of Tender's annotations.
 fn with(documents: &str, annotation: &str, value: &str) -> String {
     let entry = format!("\nmetadata: {{annotations: {{fleet.tender.dev/{annotation}: '{value}'");
