@@ -15,7 +15,9 @@ static CHOSEN: LazyLock<Target> = LazyLock::new(|| {
 });
 
 #[cfg(feature = "libfuzzer")]
-libfuzzer_sys::fuzz_target!(|bytes: &[u8]| _ = CHOSEN(bytes));
+libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
+    _ = CHOSEN(bytes);
+});
 
 #[cfg(not(feature = "libfuzzer"))]
 fn main() {
