@@ -94,10 +94,11 @@ impl NatsCluster {
             let report = self.monitor(node, "jsz?streams=true")?;
             let whole = json!({"name": "the cluster", "cluster": report["meta_cluster"]});
             for group in streams(&report).chain([&whole]) {
-                let is_leader = is_led_by(group, node);
-                if is_leader { &mut led } else { &mut leaderless }.insert(group["name"].to_string());
                 let followers = || group["cluster"]["replicas"].as_array().into_iter().flatten();
                 let is_current = |other| followers().any(|it| it["name"] == name(other) && it["current"] == true);
+                // A node that hears no other may go on taking itself for the leader.
+                let is_leader = is_led_by(group, node) && (0..NODES).any(is_current);
+                if is_leader { &mut led } else { &mut leaderless }.insert(group["name"].to_string());
                 behind.extend((0..NODES).filter(|other| is_leader && *other != node && !is_current(*other)));
             }
         }

@@ -49,14 +49,15 @@ impl SmallDisk {
         fs::remove_file(self.seen_from_here().join(BALLAST)).expect("remove the ballast");
     }
 
+    /// Where the test finds it.
+    pub fn seen_from_here(&self) -> PathBuf {
+        format!("/proc/{}/root{}", self.holder.id(), self.path().display()).into()
+    }
+
     /// Removes every folder.
     pub fn wipe(&self) {
         for entry in fs::read_dir(self.seen_from_here()).expect("list the tmpfs").flatten() {
             fs::remove_dir_all(entry.path()).expect("remove a folder");
         }
-    }
-
-    fn seen_from_here(&self) -> PathBuf {
-        format!("/proc/{}/root{}", self.holder.id(), self.path().display()).into()
     }
 }

@@ -14,9 +14,15 @@ use std::{
 
 use async_nats::{ReconnectToServer, Server, jetstream::stream::Info};
 use futures::{StreamExt, stream::FuturesUnordered};
-use tokio::time::{Instant, sleep, timeout};
+use tokio::time::{Instant, sleep, timeout, timeout_at};
 
-use crate::{Bus, Error, Stream, connection::REQUEST_TIMEOUT, unavailable};
+use crate::{
+    Bus, Error, Stream,
+    connection::REQUEST_TIMEOUT,
+    explain,
+    progress::{Mark, Progress, has_lost},
+    unavailable,
+};
 
 pub(crate) const ASK_AGAIN_AFTER: Duration = Duration::from_secs(2);
 /// Also the time that a new leader gets to take in what the last one had acknowledged.
@@ -29,10 +35,12 @@ const STREAM_PATIENCE: Duration = Duration::from_secs(9);
 /// Longer than one call, so that a slow gateway does not make a fleet reconnect.
 pub(crate) const GATEWAY_PATIENCE: Duration = Duration::from_secs(12);
 const TRIES_TO_MOVE: usize = 8;
+const LOOKS_BEFORE_ALARM: u32 = 20;
 
 #[derive(Default)]
 pub(crate) struct Cluster {
     leaders: Mutex<HashMap<&'static str, Leader>>,
+    progress: Mutex<Progress>,
     silence: Mutex<Silence>,
     is_moving: AtomicBool,
 }
@@ -51,6 +59,8 @@ struct Leader {
     /// The count of reconnections at which it was seen. Another server may have another leader.
     connection: u64,
     trusted_until: Instant,
+    /// The looks in a row at which it lacked messages. A new leader may do so for a moment.
+    looks_short: u32,
 }
 
 #[derive(Default)]
@@ -104,20 +114,53 @@ impl Bus {
         self.persist(stream, read).await
     }
 
-    async fn confirm_leader(&self, stream: Stream) -> Result<(), Error> {
-        let is_trusted =
-            |leader: &Leader| leader.connection == self.connection() && Instant::now() < leader.trusted_until;
-        match &self.cluster {
-            Some(cluster) if !lock(&cluster.leaders).get(stream.name()).is_some_and(is_trusted) => {
-                self.leaders_info(stream).await.map(drop)
-            }
-            _ => Ok(()),
+    /// A write, which gives its sequence. It goes only to a leader that a read would believe.
+    pub(crate) async fn write(
+        &self,
+        stream: Stream,
+        send: impl Future<Output = Result<u64, Error>>,
+    ) -> Result<u64, Error> {
+        let Some(cluster) = self.cluster.as_ref().filter(|_| !stream.in_memory()) else { return send.await };
+        // Key rotation counts on a write being over in this time.
+        let deadline = Instant::now() + REQUEST_TIMEOUT;
+        self.await_leader(stream).await?;
+        if Instant::now() + REQUEST_TIMEOUT / 2 > deadline {
+            return Err(unavailable("write to", stream.name())("it was between leaders for too long; try again"));
+        }
+        let before = lock(&cluster.progress).mark(stream);
+        let sequence = timeout_at(deadline, send).await.map_err(unavailable("write to", stream.name()))??;
+        if let Some(before) = before {
+            lock(&cluster.progress).advance(stream, before.at(sequence));
+        }
+        Ok(sequence)
+    }
+
+    pub(crate) async fn await_leader(&self, stream: Stream) -> Result<(), Error> {
+        if self.trusts_leader(stream) { Ok(()) } else { self.info(stream).await.map(drop) }
+    }
+
+    /// For a stream that this process has deleted.
+    pub(crate) fn forget_progress(&self, stream: Stream) {
+        if let Some(cluster) = &self.cluster {
+            lock(&cluster.progress).forget(stream);
         }
     }
 
-    /// One try. It fails unless a majority follows the server that answers, and that one led at the last look too.
+    async fn confirm_leader(&self, stream: Stream) -> Result<(), Error> {
+        if self.trusts_leader(stream) { Ok(()) } else { self.leaders_info(stream).await.map(drop) }
+    }
+
+    fn trusts_leader(&self, stream: Stream) -> bool {
+        let is_trusted =
+            |leader: &Leader| leader.connection == self.connection() && Instant::now() < leader.trusted_until;
+        self.cluster.as_ref().is_none_or(|cluster| lock(&cluster.leaders).get(stream.name()).is_some_and(is_trusted))
+    }
+
+    /// One try. It fails unless a majority follows the server that answers, and that one led at the last look too and
+    /// has lost nothing.
     pub(crate) async fn leaders_info(&self, stream: Stream) -> Result<Info, Error> {
         let (asked, connection) = (Instant::now(), self.connection());
+        let known = self.cluster.as_ref().and_then(|cluster| lock(&cluster.progress).mark(stream));
         let handle = self.jetstream.get_stream(stream.name()).await.map_err(unavailable("describe", stream.name()));
         let info = handle.map(|handle| handle.cached_info().clone());
         let Some(cluster) = &self.cluster else { return info };
@@ -125,13 +168,24 @@ impl Bus {
         let mut leaders = lock(&cluster.leaders);
         let is_known = leaders.get(stream.name()).is_none_or(|old| old.name == name && old.connection == connection);
         let is_settled = name.is_some() && is_known;
-        let trusted_until = if is_settled { asked + LEADER_TRUST } else { asked };
-        leaders.insert(stream.name(), Leader { name, connection, trusted_until });
+        let lost = info.as_ref().ok().zip(known).map_or(0, |(info, known)| Mark::of(info).short_of(known));
+        let trusted_until = if is_settled && lost == 0 { asked + LEADER_TRUST } else { asked };
+        let looks_before = leaders.get(stream.name()).map_or(0, |old| old.looks_short);
+        let looks_short = if is_settled && lost > 0 { looks_before.saturating_add(1) } else { 0 };
+        leaders.insert(stream.name(), Leader { name: name.clone(), connection, trusted_until, looks_short });
         match info {
             Ok(_) if !is_settled => {
                 Err(unavailable("read", stream.name())("it is between leaders; check every server"))
             }
-            info => info,
+            Ok(_) if lost > 0 => {
+                let error = has_lost(stream, &name.unwrap_or_default(), lost);
+                // Most callers take an error for passing, and try again without a word.
+                if looks_short == LOOKS_BEFORE_ALARM {
+                    tracing::error!("{}", explain(&error));
+                }
+                Err(error)
+            }
+            info => info.inspect(|info| lock(&cluster.progress).advance(stream, Mark::of(info))),
         }
     }
 

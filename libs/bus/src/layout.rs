@@ -121,6 +121,7 @@ impl Bus {
                 .delete_stream(stream.name())
                 .await
                 .map_err(unavailable("delete the stream", stream.name()))?;
+            self.forget_progress(stream);
             self.create(stream).await?;
             if matches!(stream, Stream::Resources | Stream::State) {
                 // Not the stream's setting `first_seq`, with which NATS 2.10 empties it again at each start.

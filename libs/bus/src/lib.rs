@@ -10,6 +10,7 @@ mod connection;
 mod layout;
 mod login;
 mod pacing;
+mod progress;
 mod queue;
 mod seek;
 pub mod server;

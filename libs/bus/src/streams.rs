@@ -75,6 +75,10 @@ impl Bus {
             Expect::Subject(sequence) => message.expected_last_subject_sequence(sequence),
             Expect::Stream(sequence) => message.expected_last_sequence(sequence),
         };
+        self.write(stream, self.send(stream, subject, message)).await
+    }
+
+    async fn send(&self, stream: Stream, subject: &str, message: PublishMessage) -> Result<u64, Error> {
         match async { self.jetstream.send_publish(subject.to_owned(), message).await?.await }.await {
             Ok(ack) => Ok(ack.sequence),
             Err(error) if error.kind() == PublishErrorKind::WrongLastSequence => {
@@ -116,6 +120,7 @@ impl Bus {
 
     /// Removes one message, if it is still there. A purge would be quicker, but NATS 2.10 forgets one if it is killed.
     pub async fn remove(&self, stream: Stream, sequence: u64) -> Result<(), Error> {
+        self.await_leader(stream).await?;
         let (name, request) = (stream.name(), serde_json::json!({"seq": sequence, "no_erase": true}));
         let answer = self.jetstream.request(format!("STREAM.MSG.DELETE.{name}"), &request).await;
         let answer: Response<serde_json::Value> = answer.map_err(unavailable("remove from", name))?;

@@ -148,10 +148,11 @@ fn kill_nodes(site: &mut Site, nodes: Vec<usize>) -> (String, Healing) {
     (names.join(" and "), Box::new(start))
 }
 
-/// A node that has run out of space keeps JetStream off until it is restarted.
+/// As `docs/faults.md` advises. Restarted on what it had stored, the node may stay behind unnoticed.
 fn empty_disk(site: &mut Site, node: usize) {
     site.nats.nodes[node].process.kill();
     site.nats.nodes[node].disk.free();
+    site.nats.nodes[node].disk.wipe();
     site.nats.nodes[node].process.restart();
 }
 

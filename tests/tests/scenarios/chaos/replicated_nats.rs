@@ -1,13 +1,16 @@
 //! What the bus must do on a cluster, each at a moment that seeded faults would hit only by luck.
 
 use std::fs;
+use std::path::Path;
 use std::sync::mpsc;
 use std::time::Duration;
 
 use tempfile::TempDir;
 use tender_bus::{Bus, Expect, Stream, explain};
 use tender_proto::{ids::Partition, subjects};
-use tender_tests::{Flow, NatsCluster, NatsLink, Program, background, eventually, eventually_eq, temp_dir, tools};
+use tender_tests::{
+    Flow, NatsCluster, NatsLink, Program, SmallDisk, background, eventually, eventually_eq, temp_dir, tools,
+};
 use tokio_util::task::AbortOnDropHandle;
 
 const SUBJECT: &str = "$KV.tender_state.probe";
@@ -69,6 +72,39 @@ fn a_leader_that_is_cut_off_is_not_believed_and_its_clients_move() {
     lab.nats.partition(leader, Flow::Cut);
     write(&other, Stream::State, SUBJECT, "new");
     assert_eq!(eventually("a read through another node", read), "new");
+}
+
+#[test]
+fn a_leader_that_lacks_acknowledged_writes_is_neither_read_nor_written() {
+    require!(NatsCluster::TOOLS);
+    let (mut lab, bus, _link) = Lab::start();
+    // All three go back, since the election cannot be steered to one that has.
+    let mut while_stopped = |change: &dyn Fn(&SmallDisk, &Path)| {
+        lab.nats.nodes.iter_mut().for_each(|node| node.process.kill());
+        for (index, node) in lab.nats.nodes.iter_mut().enumerate() {
+            change(&node.disk, &lab.dir.path().join(format!("snapshot-{index}")));
+            node.process.restart();
+        }
+        lab.nats.settle();
+    };
+    let copy = |from: &Path, to: &Path| _ = Program::new("/bin/cp").arg("-R").arg(from.join(".")).arg(to).run();
+    write(&bus, Stream::State, SUBJECT, "old");
+    while_stopped(&|disk, snapshot| copy(&disk.seen_from_here(), snapshot));
+    write(&bus, Stream::State, SUBJECT, "new");
+    while_stopped(&|disk, snapshot| {
+        disk.wipe();
+        copy(snapshot, &disk.seen_from_here());
+    });
+
+    let refusal = |outcome: Result<(), String>| match outcome.expect_err("the leader was believed") {
+        error if error.contains("acknowledged messages") => Ok(()),
+        error => Err(error),
+    };
+    let fork = || now(bus.store(Stream::State, SUBJECT, "fork".into(), Expect::Nothing, None, &[]));
+    eventually("a read to be refused", || refusal(now(bus.last(Stream::State, SUBJECT)).map(drop)));
+    eventually("a write to be refused", || refusal(fork().map(drop)));
+    let (newcomer, _newcomers_link) = lab.connect_through(0);
+    assert_eq!(eventually("a read", || now(newcomer.last(Stream::State, SUBJECT))).unwrap().payload, "old");
 }
 
 #[test]
