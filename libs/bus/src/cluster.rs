@@ -129,9 +129,13 @@ impl Bus {
         }
         let before = lock(&cluster.progress).mark(stream);
         let sequence = timeout_at(deadline, send).await.map_err(unavailable("write to", stream.name()))??;
-        if let Some(before) = before {
-            lock(&cluster.progress).advance(stream, before.at(sequence));
+        let Some(before) = before else { return Ok(sequence) };
+        // A leader that took over within the time of trust shows its loss by giving out a sequence again.
+        if before.at(sequence.saturating_sub(1)).short_of(before) > 0 {
+            lock(&cluster.leaders).remove(stream.name());
+            return Err(unavailable("write to", stream.name())("its new leader has lost messages; check every server"));
         }
+        lock(&cluster.progress).advance(stream, before.at(sequence));
         Ok(sequence)
     }
 
