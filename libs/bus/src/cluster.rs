@@ -131,7 +131,7 @@ impl Bus {
         let sequence = timeout_at(deadline, send).await.map_err(unavailable("write to", stream.name()))??;
         let Some(before) = before else { return Ok(sequence) };
         // A leader that took over within the time of trust shows its loss by giving out a sequence again.
-        if before.at(sequence.saturating_sub(1)).short_of(before) > 0 {
+        if before.covers(sequence) {
             lock(&cluster.leaders).remove(stream.name());
             return Err(unavailable("write to", stream.name())("its new leader has lost messages; check every server"));
         }

@@ -31,6 +31,10 @@ impl Mark {
         Self { sequence, ..self }
     }
 
+    pub fn covers(self, sequence: u64) -> bool {
+        sequence <= self.sequence
+    }
+
     /// How many of the messages up to `earlier` this lacks.
     pub fn short_of(self, earlier: Mark) -> u64 {
         let is_same_stream = self.created.abs_diff(earlier.created) < SAME_BIRTH_SECONDS;
@@ -74,6 +78,7 @@ mod tests {
         assert_eq!(old.at(4).short_of(progress.mark(Stream::State).unwrap()), 3);
         assert_eq!(Mark { created: 3, sequence: 6 }.short_of(old), 1);
         assert_eq!(new.short_of(old), 0);
+        assert!(old.covers(7) && !old.covers(8));
 
         progress.advance(Stream::State, new);
         assert_eq!(new.at(2).short_of(progress.mark(Stream::State).unwrap()), 1);
